@@ -1,0 +1,1 @@
+"""The `petri` command: parse, call, print."""

@@ -1,0 +1,1 @@
+"""Every step of a night, as plain functions. Nothing here imports Prefect."""

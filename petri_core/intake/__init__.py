@@ -1,0 +1,1 @@
+"""From uploaded files to a snapshot: decoding, label sheets, plates and splits."""

@@ -1,0 +1,1 @@
+"""One file an architecture, the models by name, and the bundle that stores one."""

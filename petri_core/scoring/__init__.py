@@ -1,0 +1,1 @@
+"""The one predicting path, review reasons, and batch scoring."""

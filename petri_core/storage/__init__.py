@@ -1,0 +1,1 @@
+"""The bucket, the database and the locks: all that workers share."""
