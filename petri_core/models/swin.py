@@ -1,0 +1,28 @@
+"""The paper's fine-tuned Swin transformer: a frozen first stage and four learning rates."""
+
+from typing import Any
+
+from petri_core.errors import PetriError
+from petri_core.models.blueprint import Blueprint
+from petri_core.models.layers import HEAD_RATE, fine_tuning_head
+from petri_core.models.network import Encoder, Network, RateGroup
+from petri_core.models.pretrained import Pretrained, create_backbone
+
+TINY = "swin_tiny_patch4_window7_224.ms_in1k"
+
+
+def swin(blueprint: Blueprint, classes: int, pretrained: Pretrained | None) -> Network:
+    trunk: Any = create_backbone(blueprint.backbone or TINY, blueprint.size, pretrained)
+    if type(trunk).__name__ != "SwinTransformer":
+        raise PetriError(f"{blueprint.backbone} is not a Swin. Name one, such as {TINY}.")
+    head = fine_tuning_head(trunk.num_features, classes)
+    # The paper numbers torchvision's `features`, where a downsampling is an entry of its own.
+    _, second, third, fourth = trunk.layers
+    groups = [
+        RateGroup.of(3e-6, second.blocks),
+        RateGroup.of(1.8e-5, third),
+        RateGroup.of(6e-5, fourth, trunk.norm),
+        RateGroup.of(HEAD_RATE, head),
+    ]
+    blocks = [block for stage in trunk.layers for block in stage.blocks]
+    return Network(Encoder(trunk), head, rate_groups=groups, blocks=blocks)
