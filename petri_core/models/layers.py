@@ -9,7 +9,7 @@ HEAD_RATE = 3e-4
 
 
 class GeM(nn.Module):
-    """Generalised-mean pooling, (N, C, H, W) to (N, C). p = 1 is the mean, a large p the maximum."""
+    """Generalised-mean pooling, (N, C, H, W) to (N, C). It is the mean at p = 1."""
 
     def __init__(self, p: float = 3.0) -> None:
         super().__init__()

@@ -1,7 +1,7 @@
 """The paper's PowerfulCNN, trained from scratch: pre-activation residual blocks with CBAM."""
 
 import torch
-from timm.layers import CbamModule
+from timm.layers.cbam import CbamModule
 from torch import Tensor, nn
 
 from petri_core.models.blueprint import Blueprint

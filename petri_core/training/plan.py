@@ -76,7 +76,7 @@ class Plan:
     seed: int = 0
     """Decides the draws, the augmentation and the dropout."""
     compile: Literal["auto", "always", "never"] = "auto"
-    """Whether to compile the blocks. "auto" does on a card, if the run is long enough to repay it."""
+    """Whether to compile the blocks. "auto" does on a card, for a run that repays it."""
 
     def __post_init__(self) -> None:
         least = {"epochs": 1, "patience": 1, "batch_size": 2, "draws_per_class": 1, "seed": 0}
