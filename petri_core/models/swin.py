@@ -4,7 +4,7 @@ from typing import Any
 
 from petri_core.errors import PetriError
 from petri_core.models.blueprint import Blueprint
-from petri_core.models.layers import HEAD_RATE, fine_tuning_head
+from petri_core.models.layers import HEAD_RATE, DropPath, fine_tuning_head
 from petri_core.models.network import Encoder, Network, RateGroup
 from petri_core.models.pretrained import Pretrained, create_backbone
 
@@ -25,4 +25,7 @@ def swin(blueprint: Blueprint, classes: int, pretrained: Pretrained | None) -> N
         RateGroup.of(HEAD_RATE, head),
     ]
     blocks = [block for stage in trunk.layers for block in stage.blocks]
+    for block in blocks:
+        rate = getattr(block.drop_path1, "drop_prob", 0.0)
+        block.drop_path1, block.drop_path2 = DropPath(rate), DropPath(rate)
     return Network(Encoder(trunk), head, rate_groups=groups, blocks=blocks)
