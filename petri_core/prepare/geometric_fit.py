@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petri_core.prepare.geometric_edges import Edges, Points
-from petri_core.prepare.geometric_guesses import ON_CORNER, SAMPLES
+from petri_core.prepare.geometric_guesses import CORNERS, SAMPLES
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Fit:
     """The share of the outline that is in the frame."""
     support: float
     """The share of the visible outline that lies on an edge."""
-    corner_support: float
-    """The same, on a square's rounded corners alone."""
+    corners: int
+    """How many of a square's corners are seen to be rounded."""
     clutter: float
     """The support that the outline would get by chance, a little further in or out."""
     wall: float
@@ -39,7 +39,7 @@ def best_fits(edges: Edges, guesses: Points, *, square: bool, most: int) -> list
     """Fit the `most` promising of the guesses, passing over near copies."""
     if not len(guesses):
         return []
-    outlines = _shortlist(edges, guesses, most)
+    outlines = _shortlist(edges, guesses, square, most)
     for reach in (4, 3, 2, 2):
         outlines = _pull(edges, outlines, reach, square)
     return _measure(edges, outlines, square)
@@ -52,7 +52,7 @@ def _normals(outlines: Points) -> Points:
     return normals
 
 
-def _shortlist(edges: Edges, guesses: Points, most: int) -> Points:
+def _shortlist(edges: Edges, guesses: Points, square: bool, most: int) -> Points:
     sparse = guesses[:, ::2]
     hits = edges.facing(sparse, _normals(sparse))
     centres = sparse.mean(axis=1)
@@ -61,11 +61,15 @@ def _shortlist(edges: Edges, guesses: Points, most: int) -> Points:
     skews = (spokes * spokes).mean(axis=1) / radii
     seen = np.maximum(edges.in_frame(sparse).sum(axis=1), SAMPLES // 6)
     promise = hits.sum(axis=1) / seen * radii**0.3
+    if square:  # any grain or grid has four lines, but not their rounded corners
+        promise *= 0.4 + hits[:, CORNERS[:, 1::2].ravel() // 2].mean(axis=1)
     chosen: list[int] = []
     while len(chosen) < most and promise.max() >= 0:
         best = int(promise.argmax())
         chosen.append(best)
-        apart = abs(centres - centres[best]) + abs(radii - radii[best]) + abs(skews - skews[best]) / 2
+        apart = (
+            abs(centres - centres[best]) + abs(radii - radii[best]) + abs(skews - skews[best]) / 2
+        )
         promise[apart < 2 + 0.02 * radii[best]] = -1
         # The rings of one swarm, or the walls of one dish, must not take every place.
         promise[(apart < 0.15 * radii[best]) & (promise > 0)] *= 0.8
@@ -116,7 +120,8 @@ def _measure(edges: Edges, outlines: Points, square: bool) -> list[Fit]:
     section = across(np.arange(-7.0, 8.0), True)
     crossings = (section[..., 1:] & ~section[..., :-1]).sum(axis=2) + section[..., 0]
     support, wall = _share(hits, seen), _share(crossings >= 2, seen)
-    corner_support, clutter = _share(hits, seen & ON_CORNER), _share(beside.mean(axis=2), seen)
+    clutter = _share(beside.mean(axis=2), seen)
+    corners = (hits[:, CORNERS].mean(axis=2) > 0.7).sum(axis=1)
     return [
         Fit(
             points=outlines[index],
@@ -128,7 +133,7 @@ def _measure(edges: Edges, outlines: Points, square: bool) -> list[Fit]:
             roundness=float(np.sqrt((1 - skews[index]) / (1 + skews[index]))),
             visible=float(seen[index].mean()),
             support=support[index],
-            corner_support=corner_support[index],
+            corners=int(corners[index]),
             clutter=clutter[index],
             wall=wall[index],
             gap=_longest_gap(hits[index]),

@@ -12,11 +12,11 @@ SAMPLES = 96
 """Points on an outline, clockwise on the screen. Outlines come in arrays of (n, SAMPLES)."""
 
 _CORNER_SAMPLES = 6
-ON_CORNER = np.arange(SAMPLES) % (SAMPLES // 4) < _CORNER_SAMPLES
-"""Which points of a square's outline lie on its rounded corners."""
+CORNERS = np.arange(0, SAMPLES, SAMPLES // 4)[:, None] + np.arange(1, _CORNER_SAMPLES - 1)
+"""(4, n): the points of each corner of a square that a sharp corner would not pass through."""
 
 FLATTEST = 0.45  # short axis over long: a dish tilted by 63 degrees
-_CORNER_RADII = (0.1, 0.2, 0.32)  # of half a side
+_CORNER_RADII = (0.12, 0.22, 0.34)  # of half a side
 _MOST_ARCS = 48
 _MOST_LINES = 20
 _MOST_SQUARES = 60
@@ -64,8 +64,8 @@ def guess_squares(edges: Edges, smallest: float) -> Points:
     first, second, apart = first[parallel], second[parallel], apart[parallel]
     one, other = np.triu_indices(len(first), 1)
     sides = np.column_stack([first[one], first[other], second[one], second[other]])
-    crossing = np.abs(_cross(along[sides], along[np.roll(sides, 1, axis=1)])).min(axis=1) > 0.85
-    sides = sides[crossing & (np.abs(np.log(apart[one] / apart[other])) < 0.45)]
+    crossing = np.abs(_cross(along[sides], along[np.roll(sides, 1, axis=1)])).min(axis=1) > 0.7
+    sides = sides[crossing & (np.abs(np.log(apart[one] / apart[other])) < 0.55)]
 
     after = np.roll(sides, -1, axis=1)
     reach = _cross(middle[after] - middle[sides], along[after]) / _cross(along[sides], along[after])
@@ -139,5 +139,7 @@ def _square_templates() -> NDArray[np.float32]:
     return np.stack([square.real, square.imag], axis=-1).astype(np.float32)
 
 
-def _cross(one: NDArray[np.complexfloating], other: NDArray[np.complexfloating]) -> NDArray[np.floating]:
+def _cross(
+    one: NDArray[np.complexfloating], other: NDArray[np.complexfloating]
+) -> NDArray[np.floating]:
     return (np.conj(one) * other).imag
