@@ -52,17 +52,17 @@ class Canvas:
             part = self.pixels[y : y + height, x : x + width]
             share = cv2.merge([amount[y : y + height, x : x + width]] * 4)
             paint = cv2.merge([np.full((height, width), level, np.uint8) for level in _scalar(ink)])
-            kept = cv2.multiply(part, ~share, scale=1 / 255)
+            kept = cv2.multiply(part, cv2.bitwise_not(share), scale=1 / 255)
             part[:] = cv2.add(kept, cv2.multiply(paint, share, scale=1 / 255))
 
     def _fixed(self, points: ArrayLike) -> NDArray[np.int32]:
         at = (np.asarray(points) + 1) * (self.side / 2) - 0.5
-        return np.rint(at * 2**_SHIFT).astype(np.int32)
+        return np.asarray(np.rint(at * 2**_SHIFT), np.int32)
 
 
 def ink(colour: ArrayLike, opacity: float = 1.0) -> Floats:
     """A colour as premultiplied RGBA."""
-    return np.append(np.clip(colour, 0, 255), 255) * opacity
+    return np.array([*np.clip(colour, 0, 255), 255.0]) * opacity
 
 
 def ring(count: int) -> Floats:

@@ -16,11 +16,13 @@ def grow(canvas: Canvas, look: Look, agar: Floats, rng: Generator) -> Floats:
     colour += (agar - colour) * rng.uniform(0, 0.22)
     count = int(rng.integers(*look.count, endpoint=True))
     typical = look.radius * rng.lognormal(0, 0.16)
-    radii = np.minimum(typical * rng.lognormal(0, 0.16, count), 0.4)
+    radii = np.minimum(typical * rng.lognormal(0, 0.16, count), 0.75)
 
     if look.pattern == "swarming":
         centres = rng.normal(0, 0.04, (count, 2))
         _swarm(canvas, centres[0], colour, agar, rng)
+    elif look.pattern == "central":
+        centres = _scatter(count, rng) * 0.1
     elif look.pattern == "streaked":
         centres = _streak(canvas, count, typical, colour, rng)
     elif look.pattern == "clustered":
@@ -116,7 +118,7 @@ def _streak(canvas: Canvas, count: int, radius: float, colour: Floats, rng: Gene
             canvas.line(corners, width, colour * (0.94, 0.94, 0.94, 1))
     along = rng.uniform(0, strokes - 1, count)
     singles = np.column_stack([np.interp(along, np.arange(strokes), axis) for axis in corners.T])
-    return singles + rng.normal(0, 0.03, (count, 2))
+    return np.asarray(rng.normal(singles, 0.03))
 
 
 def _swarm(canvas: Canvas, centre: Floats, colour: Floats, agar: Floats, rng: Generator) -> None:

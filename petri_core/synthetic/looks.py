@@ -31,7 +31,7 @@ class Look:
     radius: float  # of a typical colony
     count: tuple[int, int]  # fewest and most colonies
     agars: tuple[Agar, ...] = (STRAW, PALE, AMBER, BLOOD, CHOCOLATE, OLIVE, CLEAR)
-    pattern: Literal["spread", "clustered", "streaked", "swarming"] = "spread"
+    pattern: Literal["spread", "clustered", "central", "streaked", "swarming"] = "spread"
     roughness: float = 0.0  # how far the edge wanders, in colony radii
     fuzzy: bool = False
     centre: Colour | None = None

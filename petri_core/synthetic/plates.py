@@ -36,13 +36,18 @@ def draw_plate(seed: int, class_index: int, *, width: int = 640, height: int = 4
     return draw_look(seed * len(LOOKS) + class_index, LOOKS[class_index], width, height)
 
 
-def draw_look(seed: int, look: Look, width: int, height: int) -> DrawnPlate:
-    """One plate of any look. The seed alone decides the framing, bench and light."""
+def draw_look(seed: int, look: Look, width: int, height: int, *, held: bool = False) -> DrawnPlate:
+    """One plate of any look. The look has no say in the framing, bench or light.
+
+    A `held` dish sits in the round well of a colony counter's stage.
+    """
     scene_rng, dish_rng = np.random.default_rng(seed).spawn(2)
     square = scene_rng.random() < 0.1
     pose = scene.choose_pose(width, height, square=square, rng=scene_rng)
     dish = draw_dish(look, max(8, round(2 * pose.radius)), square=square, rng=dish_rng)
     rgb = scene.draw_bench(width, height, scene_rng)
+    if held:
+        scene.draw_holder(rgb, pose, scene_rng)
     scene.set_down(rgb, dish, pose, scene_rng)
     scene.expose(rgb, pose, scene_rng)
 

@@ -34,10 +34,11 @@ class Pose:
     @property
     def matrix(self) -> Floats:
         (x, y), radius = self.centre, self.radius
-        return np.array([[radius, 0, x], [0, radius, y], [0, 0, 1]]) @ self.tilt
+        placing: Floats = np.array([[radius, 0, x], [0, radius, y], [0, 0, 1]])
+        return placing @ self.tilt
 
     def points(self, on_dish: Floats) -> Floats:
-        projected = np.column_stack([on_dish, np.ones(len(on_dish))]) @ self.matrix.T
+        projected: Floats = np.column_stack([on_dish, np.ones(len(on_dish))]) @ self.matrix.T
         return projected[:, :2] / projected[:, 2:]
 
     def circles(self, on_dish: Floats) -> Floats:
@@ -85,6 +86,14 @@ def _draw_clutter(bench: Pixels, rng: Generator) -> None:
     cv2.fillConvexPoly(bench, np.rint(corners).astype(np.int32), colour.tolist(), cv2.LINE_AA)
 
 
+def draw_holder(bench: Pixels, pose: Pose, rng: Generator) -> None:
+    """Rings round the dish's place, which are easily taken for its wall."""
+    for reach in np.sort(rng.uniform(1.06, 1.6, rng.integers(1, 4)))[::-1]:
+        edge = np.rint(pose.points(ring(96) * reach)).astype(np.int32)
+        colour = rng.choice((15, 40, 110, 220)) * rng.normal(1, 0.12, 3)
+        cv2.fillConvexPoly(bench, edge, colour.tolist(), cv2.LINE_AA)
+
+
 def set_down(photo: Pixels, dish: TopView, pose: Pose, rng: Generator) -> None:
     """Put the dish on the bench, with its shadow and perhaps the edges of its neighbours."""
     height, width = photo.shape[:2]
@@ -120,7 +129,7 @@ def _paste(photo: Pixels, dish: TopView, pose: Pose) -> None:
     to_part = np.array([[1, 0, -left - 0.5], [0, 1, -top - 0.5], [0, 0, 1]])
     matrix = to_part @ pose.matrix @ from_canvas
     seen = cv2.warpPerspective(dish.canvas.pixels, matrix, part.shape[1::-1])
-    through = cv2.merge([~cv2.extractChannel(seen, 3)] * 3)
+    through = cv2.merge([cv2.bitwise_not(cv2.extractChannel(seen, 3))] * 3)
     behind = cv2.multiply(part, through, scale=1 / 255)
     part[:] = cv2.add(behind, cv2.cvtColor(seen, cv2.COLOR_RGBA2RGB))
 
