@@ -62,7 +62,8 @@ class Canvas:
 
 def ink(colour: ArrayLike, opacity: float = 1.0) -> Floats:
     """A colour as premultiplied RGBA."""
-    return np.array([*np.clip(colour, 0, 255), 255.0]) * opacity
+    opaque: Floats = np.append(np.clip(colour, 0, 255), 255.0)
+    return opaque * opacity
 
 
 def ring(count: int) -> Floats:
