@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petri_core.prepare.geometric_edges import Edges, Points
-from petri_core.prepare.geometric_guesses import CORNERS, SAMPLES
+from petri_core.prepare.geometric_guesses import CORNERS, SAMPLES, SIDES
 
 
 @dataclass(frozen=True)
@@ -21,18 +21,35 @@ class Fit:
     radius: float
     roundness: float
     """The shortest width over the longest."""
+    frame_share: float
+    """The share of the frame that lies inside."""
+    off_centre: float
+    """0 with its centre in the middle of the frame, 1 with it on the frame's edge."""
     visible: float
     """The share of the outline that is in the frame."""
     support: float
     """The share of the visible outline that lies on an edge."""
     corners: int
     """How many of a square's corners are seen to be rounded."""
+    runs_on: float
+    """The share of a square's sides that carry on past its corners, as the joints of tiles do."""
     clutter: float
     """The support that the outline would get by chance, a little further in or out."""
     wall: float
     """The share of the visible outline with two edges close together, as a dish's wall has."""
     gap: float
     """The longest stretch of the whole outline with no edge, in the frame or out of it."""
+
+    def boundary(self) -> Points:
+        """The points, with a square's corners filled out where the frame cuts a side off."""
+        if not self.square:
+            return self.points
+        cut_off = self.in_frame[SIDES].mean(axis=1) < 0.5
+        before, after = np.roll(self.points[SIDES[:, -2:]], 1, axis=0), self.points[SIDES[:, 0]]
+        along = before[:, 1] - before[:, 0]
+        along /= np.abs(along)
+        sharp = before[:, 1] + along * ((after - before[:, 1]) * np.conj(along)).real
+        return np.concatenate([self.points, sharp[cut_off | np.roll(cut_off, 1)]])
 
 
 def best_fits(edges: Edges, guesses: Points, *, square: bool, most: int) -> list[Fit]:
@@ -59,8 +76,8 @@ def _shortlist(edges: Edges, guesses: Points, square: bool, most: int) -> Points
     spokes = sparse - centres[:, None]
     radii = np.abs(spokes).mean(axis=1)
     skews = (spokes * spokes).mean(axis=1) / radii
-    seen = np.maximum(edges.in_frame(sparse).sum(axis=1), SAMPLES // 6)
-    promise = hits.sum(axis=1) / seen * radii**0.3
+    seen = np.maximum(edges.in_frame(sparse).sum(axis=1), SAMPLES // (3 if square else 5))
+    promise = hits.sum(axis=1) / seen * radii**0.45
     if square:  # any grain or grid has four lines, but not their rounded corners
         promise *= 0.4 + hits[:, CORNERS[:, 1::2].ravel() // 2].mean(axis=1)
     chosen: list[int] = []
@@ -94,6 +111,9 @@ def _pull(edges: Edges, outlines: Points, reach: int, square: bool) -> Points:
     moves += [np.conj(spokes), 1j * np.conj(spokes)]
     if square:  # turning and foreshortening leave an ellipse an ellipse
         moves += [1j * spokes, spokes * spokes.real, spokes * spokes.imag]
+        rounding = np.zeros(SAMPLES, np.float32)
+        rounding[CORNERS] = 0.7, 1, 1, 0.7
+        moves.append(normals * rounding)
     basis = np.stack(moves, axis=1)
     effect = (basis * np.conj(normals)[:, None]).real
     weighted = effect * weight[:, None]
@@ -109,6 +129,12 @@ def _measure(edges: Edges, outlines: Points, square: bool) -> list[Fit]:
     spokes = outlines - centres[:, None]
     radii = np.abs(spokes).mean(axis=1)
     skews = np.minimum(np.abs((spokes**2).sum(axis=1)) / (np.abs(spokes) ** 2).sum(axis=1), 1)
+    x, y = np.clip(outlines.real, 0, edges.width), np.clip(outlines.imag, 0, edges.height)
+    areas = np.abs((x * np.roll(y, 1, axis=1) - y * np.roll(x, 1, axis=1)).sum(axis=1)) / 2
+    off_centre = (
+        np.abs([centres.real / edges.width - 0.5, centres.imag / edges.height - 0.5]).max(axis=0)
+        * 2
+    )
     seen = edges.in_frame(outlines)
     hits = edges.facing(outlines, normals) & seen
 
@@ -122,6 +148,9 @@ def _measure(edges: Edges, outlines: Points, square: bool) -> list[Fit]:
     support, wall = _share(hits, seen), _share(crossings >= 2, seen)
     clutter = _share(beside.mean(axis=2), seen)
     corners = (hits[:, CORNERS].mean(axis=2) > 0.7).sum(axis=1)
+    ends, far_ends = outlines[:, SIDES[:, [0, -1]]], outlines[:, SIDES[:, [-1, 0]]]
+    past = ends + (ends - far_ends) * 0.3
+    runs_on = edges.facing(past, (ends - far_ends) * 1j).mean(axis=(1, 2))
     return [
         Fit(
             points=outlines[index],
@@ -131,9 +160,12 @@ def _measure(edges: Edges, outlines: Points, square: bool) -> list[Fit]:
             centre=complex(centres[index]),
             radius=float(radii[index]),
             roundness=float(np.sqrt((1 - skews[index]) / (1 + skews[index]))),
+            frame_share=float(areas[index]) / (edges.width * edges.height),
+            off_centre=float(off_centre[index]),
             visible=float(seen[index].mean()),
             support=support[index],
             corners=int(corners[index]),
+            runs_on=float(runs_on[index]),
             clutter=clutter[index],
             wall=wall[index],
             gap=_longest_gap(hits[index]),

@@ -12,21 +12,23 @@ SAMPLES = 96
 """Points on an outline, clockwise on the screen. Outlines come in arrays of (n, SAMPLES)."""
 
 _CORNER_SAMPLES = 6
+SIDES = np.arange(0, SAMPLES, SAMPLES // 4)[:, None] + np.arange(_CORNER_SAMPLES, SAMPLES // 4)
+"""(4, n): the points of the side that follows each corner of a square."""
 CORNERS = np.arange(0, SAMPLES, SAMPLES // 4)[:, None] + np.arange(1, _CORNER_SAMPLES - 1)
 """(4, n): the points of each corner of a square that a sharp corner would not pass through."""
 
 FLATTEST = 0.45  # short axis over long: a dish tilted by 63 degrees
-_CORNER_RADII = (0.12, 0.22, 0.34)  # of half a side
+_CORNER_RADII = (0.14, 0.3)  # of half a side
 _MOST_ARCS = 48
-_MOST_LINES = 20
-_MOST_SQUARES = 60
+_MOST_LINES = 22
+_MOST_SQUARES = 120
 
 
 def guess_ellipses(edges: Edges, smallest: float) -> Points:
     """Circles and ellipses, of radius `smallest` or more, through each arc and pair of arcs."""
     unit = max(edges.width, edges.height) / 2
     middle = complex(edges.width / 2, edges.height / 2)
-    moments = _arc_moments(edges.arcs, middle, unit)
+    moments = _arc_moments(edges, middle, unit)
     first, second = np.triu_indices(len(moments))
     pairs = moments[first] + moments[second]
     pairs /= pairs[:, 4:5, 4:5]
@@ -57,7 +59,7 @@ def guess_ellipses(edges: Edges, smallest: float) -> Points:
 
 def guess_squares(edges: Edges, smallest: float) -> Points:
     """Rounded squares between two pairs of lines; the frame stands in for a side it cuts off."""
-    middle, along, weight = _lines(edges)
+    middle, along, length = _lines(edges)
     first, second = np.triu_indices(len(middle), 1)
     apart = np.abs(_cross(along[first], middle[second] - middle[first]))
     parallel = (np.abs(_cross(along[first], along[second])) < 0.3) & (apart > 2 * smallest)
@@ -72,22 +74,22 @@ def guess_squares(edges: Edges, smallest: float) -> Points:
     corners = middle[sides] + reach * along[sides]
     previous = np.roll(corners, 1, axis=1)
     position = ((middle[sides] - previous) * np.conj(corners - previous)).real
-    between = (position > 0) & (position < np.abs(corners - previous) ** 2)
-    fits = (between | (weight[sides] == 0)).all(axis=1)
-    best = np.argsort(-weight[sides[fits]].sum(axis=1), kind="stable")[:_MOST_SQUARES]
+    span = np.abs(corners - previous)
+    on_frame = length[sides] == 0
+    fits = (on_frame | ((position > 0) & (position < span**2))).all(axis=1)
+    # A side is likely when its line is about as long as it is: neither a scrap nor a bench's edge.
+    match = np.minimum(length[sides], span) / np.maximum(length[sides], span + 1e-6)
+    likelihood = np.where(on_frame, 0.35, match).prod(axis=1) * span.mean(axis=1)
+    quads = corners[fits][np.argsort(-likelihood[fits], kind="stable")[:_MOST_SQUARES]]
+    clockwise = _cross(quads[:, 1] - quads[:, 0], quads[:, 2] - quads[:, 1]) > 0
+    quads = np.where(clockwise[:, None], quads, quads[:, ::-1])
+    outlines: Points = (quads @ _square_templates()).reshape(-1, SAMPLES)
+    return outlines
 
-    template = _square_templates()
-    unit_corners = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]], np.float32)
-    outlines = [np.empty((0, SAMPLES), np.complex64)]
-    for quad in corners[fits][best].astype(np.complex64):
-        clockwise = quad if _cross(quad[1] - quad[0], quad[2] - quad[1]) > 0 else quad[::-1].copy()
-        view = cv2.getPerspectiveTransform(unit_corners, clockwise.view(np.float32).reshape(4, 2))
-        outlines.append(cv2.perspectiveTransform(template, view).view(np.complex64)[..., 0])
-    return np.concatenate(outlines)
 
-
-def _arc_moments(arcs: list[Points], middle: complex, unit: float) -> NDArray[np.float64]:
-    """(n, 6, 6) sums of products of the conic's terms, for the longest arcs that curve."""
+def _arc_moments(edges: Edges, middle: complex, unit: float) -> NDArray[np.float64]:
+    """(n, 6, 6) sums of products of the conic's terms, for the most marked arcs that curve."""
+    arcs = edges.arcs
     if not arcs:
         return np.empty((0, 6, 6))
     lengths = np.array([len(arc) for arc in arcs])
@@ -97,7 +99,8 @@ def _arc_moments(arcs: list[Points], middle: complex, unit: float) -> NDArray[np
     bulge = np.abs(_cross(chord, points - points[:, :1]).mean(axis=1))
     # Long straight edges, of tiles or a bench, would crowd out the pieces of a rim.
     curved = bulge > 0.6 * np.abs(chord[:, 0])
-    chosen = np.argsort(-lengths * np.where(curved, 1, 0.1), kind="stable")[:_MOST_ARCS]
+    rank = lengths * np.sqrt(edges.contrasts) * np.where(curved, 1, 0.1)
+    chosen = np.argsort(-rank, kind="stable")[:_MOST_ARCS]
     scaled = (points[chosen] - middle) / unit
     x, y = scaled.real, scaled.imag
     terms = np.stack([x * x - y * y, 2 * x * y, x, y, np.ones_like(x), x * x + y * y], axis=1)
@@ -106,15 +109,17 @@ def _arc_moments(arcs: list[Points], middle: complex, unit: float) -> NDArray[np
 
 
 def _lines(edges: Edges) -> tuple[Points, Points, NDArray[np.float32]]:
-    """The middle, direction and length of the longest distinct lines, then the frame's sides."""
-    pieces = [np.empty((0, 2), np.complex64)]
-    for arc in edges.arcs[:60]:
-        bends = cv2.approxPolyDP(arc.view(np.float32).reshape(-1, 2), 1.3, False)
+    """The middle, direction and length of the most marked lines, then the frame's sides."""
+    pieces, contrasts = [np.empty((0, 2), np.complex64)], []
+    for arc, contrast in zip(edges.arcs[:60], edges.contrasts[:60], strict=True):
+        bends = cv2.approxPolyDP(arc.view(np.float32).reshape(-1, 2), 1.5, False)
         knots = bends.view(np.complex64).ravel()
         pieces.append(np.column_stack([knots[:-1], knots[1:]]))
+        contrasts += [contrast] * (len(knots) - 1)
     start, stop = np.concatenate(pieces).T
     length = np.abs(stop - start)
-    order = np.argsort(-length, kind="stable")[: min(80, np.count_nonzero(length > 14))]
+    order = np.argsort(-length * contrasts, kind="stable")
+    order = order[length[order] > 14][:80]
     start, stop, length = start[order], stop[order], length[order]
     middle, along = (start + stop) / 2, (stop - start) / length
     offset = np.abs(_cross(along[:, None], np.stack([start, stop])[:, None] - middle[:, None]))
@@ -130,16 +135,18 @@ def _lines(edges: Edges) -> tuple[Points, Points, NDArray[np.float32]]:
 
 @cache
 def _square_templates() -> NDArray[np.float32]:
-    """(radii, SAMPLES, 2): squares from −1 to 1, one for each corner radius."""
+    """(radii, 4, SAMPLES): each point of a rounded square, as a blend of its sharp corners."""
     radius = np.array(_CORNER_RADII)[:, None]
     turn = np.exp(0.5j * np.pi * (np.arange(_CORNER_SAMPLES) + 0.5) / _CORNER_SAMPLES)
     corner = (1 - radius) * (1 + 1j) + radius * turn
     side = 1j + (1 - radius) * np.linspace(0.98, -0.98, SAMPLES // 4 - _CORNER_SAMPLES)
     square = np.hstack([np.hstack([corner, side]) * 1j**quarter for quarter in range(4)])
-    return np.stack([square.real, square.imag], axis=-1).astype(np.float32)
+    sharp = (1 + 1j) * 1j ** np.arange(4)[:, None]
+    blend = (1 + square.real[:, None] * sharp.real) * (1 + square.imag[:, None] * sharp.imag) / 4
+    return np.asarray(blend, np.float32)
 
 
 def _cross(
     one: NDArray[np.complexfloating], other: NDArray[np.complexfloating]
 ) -> NDArray[np.floating]:
-    return (np.conj(one) * other).imag
+    return np.asarray((np.conj(one) * other).imag)
