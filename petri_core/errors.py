@@ -15,3 +15,13 @@ class UnreadableError(PetriError):
 
 class DamagedBundleError(PetriError):
     """A stored model is missing a file, or a file is not as it was written."""
+
+
+def explained(error: Exception) -> str:
+    """One line on any error, for someone who will not read a traceback."""
+    if isinstance(error, PetriError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}." if error.filename else f"{error.strerror}."
+    cause = str(error).strip().split("\n")[0]
+    return f"Unexpected {type(error).__name__}: {cause.rstrip('.')}."

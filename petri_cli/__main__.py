@@ -1,0 +1,3 @@
+from petri_cli.main import run
+
+run()

@@ -1,0 +1,33 @@
+"""Puts the commands together. Each imports what it needs when it runs, so that help is quick."""
+
+import logging
+import sys
+
+import typer
+
+from petri_cli import models, photos, services
+from petri_core.errors import PetriError, explained
+
+app = typer.Typer(
+    help="Keeps a microbiology lab's plate models current.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for group in (photos.app, models.app, services.app):
+    app.add_typer(group)
+
+
+def run() -> None:
+    for package in ("petri_core", "petri_flows"):
+        logger = logging.getLogger(package)
+        logger.addHandler(logging.StreamHandler(sys.stderr))
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    try:
+        app(prog_name="petri")
+    except (PetriError, OSError) as error:
+        sys.exit(f"Error: {explained(error)}")

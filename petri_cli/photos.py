@@ -1,0 +1,132 @@
+"""Commands about photos and their labels."""
+
+import getpass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from petri_cli.output import AsJson, print_account, print_rows
+
+app = typer.Typer()
+
+Photos = Annotated[
+    list[Path], typer.Argument(metavar="PHOTO...", help="Files, or folders of them.")
+]
+StoredPhoto = Annotated[str, typer.Argument(help="Its name, its path in the bucket, or its hash.")]
+
+
+@app.command()
+def add(
+    area: Literal["labelled", "unlabelled", "outlines"],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...")],
+    label: Annotated[str, typer.Option(help="The class of all these photos.")] = "",
+) -> None:
+    """Copy files, or a folder's contents, into the bucket."""
+    from petri_core.intake.add import add_files
+    from petri_core.intake.catalogue import take_in
+    from petri_core.lab import open_lab
+    from petri_core.reports.runs import adding_account
+
+    lab = open_lab()
+    added = add_files(lab, area, paths, label)
+    print_account(adding_account(area, added, take_in(lab)))
+
+
+@app.command()
+def score(
+    everything: Annotated[bool, typer.Option("--all", help="Score every photo again.")] = False,
+) -> None:
+    """Score the photos that are waiting under unlabelled/."""
+    from petri_core.intake.catalogue import take_in
+    from petri_core.lab import open_lab
+    from petri_core.promotion.registry import champion_model
+    from petri_core.reports.runs import scoring_account
+    from petri_core.scoring.batch import queue_all, score_due
+
+    lab = open_lab()
+    with lab.db.lock("score"):
+        intake = take_in(lab)
+        champion_model(lab, "classify")
+        if everything:
+            queue_all(lab)
+        print_account(scoring_account(intake, score_due(lab)))
+
+
+@app.command()
+def predict(photos: Photos, as_json: AsJson = False) -> None:
+    """Run the champion on local photos, storing nothing."""
+    from petri_core.lab import open_lab
+    from petri_core.scoring import local
+
+    columns = ["file", "label", "confidence", "needs_review", "review_reason", "problem"]
+    print_rows(local.predict(open_lab(), photos), columns, as_json)
+
+
+@app.command()
+def crop(
+    photos: Photos,
+    out: Annotated[Path, typer.Option(help="The folder to write to.")],
+    recipe: Literal["natural", "paper"] = "natural",
+    as_json: AsJson = False,
+) -> None:
+    """Find the dish in local photos, and write it as a model sees it."""
+    from petri_core.lab import open_lab
+    from petri_core.scoring import local
+
+    columns = ["file", "found", "box", "out", "problem"]
+    print_rows(local.crop(open_lab(), photos, out, recipe), columns, as_json)
+
+
+@app.command()
+def correct(
+    photo: StoredPhoto,
+    label: str,
+    new_class: Annotated[bool, typer.Option("--new-class", help="The class is a new one.")] = False,
+) -> None:
+    """Give a photo its right label."""
+    from petri_core.intake.corrections import correct_label
+    from petri_core.lab import open_lab
+
+    print(correct_label(open_lab(), photo, label, new_class=new_class, by=getpass.getuser()))
+
+
+@app.command()
+def rename(old: str, new: str) -> None:
+    """Rename a class, merge it into another, or confirm it by its own name."""
+    from petri_core.intake.corrections import rename_class
+    from petri_core.lab import open_lab
+
+    print(rename_class(open_lab(), old, new))
+
+
+@app.command()
+def exclude(
+    photo: StoredPhoto,
+    undo: Annotated[bool, typer.Option("--undo", help="Let it back in.")] = False,
+) -> None:
+    """Leave a photo out of later training."""
+    from petri_core.intake.corrections import set_excluded
+    from petri_core.lab import open_lab
+
+    print(set_excluded(open_lab(), photo, not undo))
+
+
+@app.command()
+def export(
+    what: Literal["outlines"],
+    out: Annotated[Path, typer.Option(help="The folder to write to.")] = Path("outlines"),
+    limit: Annotated[int, typer.Option(min=1, help="The most photos to write.")] = 200,
+) -> None:
+    """Write photos with the dish finder's outlines, for correcting in labelme."""
+    from petri_core.intake.catalogue import take_in
+    from petri_core.lab import open_lab
+    from petri_core.reports.outlines import export_outlines
+    from petri_core.text import counted
+
+    lab = open_lab()
+    take_in(lab)
+    print(
+        f"Wrote {counted(export_outlines(lab, out, limit), 'outline')} to {out}. In labelme, "
+        f"correct each or tick its `confirmed` flag. Then run: petri add outlines {out}"
+    )

@@ -1,0 +1,121 @@
+"""Copies local files into the bucket, never over something that is already there."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from petri_core.errors import PetriError, UnreadableError
+from petri_core.fingerprint import sha256
+from petri_core.intake.classes import tidy
+from petri_core.intake.keys import comparable, is_litter, kind_of, original, twin
+from petri_core.intake.limits import check_file
+from petri_core.lab import Lab
+from petri_core.progress import Progress
+from petri_core.storage.bucket import files_below
+from petri_core.storage.tables import Companion
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Added:
+    copied: int = 0
+    already_there: int = 0
+    renamed: list[str] = field(default_factory=list)
+    """Keys given to files whose own key held other bytes."""
+    refused: list[tuple[str, str]] = field(default_factory=list)
+
+
+def add_files(lab: Lab, area: str, paths: Sequence[Path], label: str = "") -> Added:
+    """Files land directly in the area, or in the folder of `label`. Folders give their contents."""
+    folder = _folder(area, label)
+    for path in paths:
+        if not path.exists():
+            raise PetriError(f"There is no file or folder {path}.")
+    groups = [group for group in _groups(paths) if group]
+    if not groups:
+        raise PetriError(f"There are no files in {', '.join(map(str, paths))}.")
+    with lab.db.lock("intake"):
+        copier = _Copier(lab, area, sum(map(len, groups)))
+        for group in groups:
+            copier.add_together([(f"{folder}/{name}", path) for name, path in group])
+    return copier.added
+
+
+def _folder(area: str, label: str) -> str:
+    if not label:
+        return area
+    if area != "labelled":
+        raise PetriError("--label goes with `petri add labelled`.")
+    if "/" in label or not tidy(label) or is_litter(tidy(label)):
+        raise PetriError(f"{label} cannot be a folder's name. Give this label in a sheet.")
+    return f"{area}/{tidy(label)}"
+
+
+def _groups(paths: Sequence[Path]) -> Iterator[list[tuple[str, Path]]]:
+    """Files that belong together: each folder's contents, and loose files from one folder."""
+    loose = defaultdict(list)
+    for path in paths:
+        if path.is_dir():
+            named = ((file.relative_to(path).as_posix(), file) for file in files_below(path))
+            yield [(name, file) for name, file in named if not is_litter(name)]
+        elif not is_litter(path.name):
+            loose[path.parent].append((path.name, path))
+    yield from loose.values()
+
+
+class _Copier:
+    def __init__(self, lab: Lab, area: str, total: int) -> None:
+        self.lab = lab
+        self.added = Added()
+        self.progress = Progress(log, "Copied", total, "file")
+        self.namesakes: dict[str, list[str]] = defaultdict(list)
+        for entry in lab.bucket.entries(area):
+            self.namesakes[_name(entry.key)].append(entry.key)
+
+    def add_together(self, files: Sequence[tuple[str, Path]]) -> None:
+        photos = [self._add(key, path, []) for key, path in files if kind_of(key) == "photo"]
+        twins = sorted(key for key in photos if key and len(self.namesakes[_name(key)]) > 1)
+        for key, path in files:
+            if kind_of(key) != "photo":
+                self._add(key, path, twins)
+
+    def _add(self, key: str, path: Path, twins: Sequence[str]) -> str | None:
+        """`twins` are photos that a sheet means although others have their names."""
+        self.progress.advance(1)
+        try:
+            key.encode()
+            check_file(key, path.stat().st_size)
+            data = path.read_bytes()
+        except (UnreadableError, OSError, UnicodeEncodeError) as error:
+            self.added.refused.append((str(path), str(error)))
+            return None
+        namesakes = self.namesakes[_name(key)]
+        if namesakes or twins:
+            marked = twin(key, sha256(data + "\n".join(twins).encode()))
+            same = (
+                []
+                if twins
+                else [other for other in namesakes if comparable(other) == comparable(key)]
+            )
+            for other in [*same, *({marked} & set(namesakes))]:
+                if self.lab.bucket.read(other) == data:
+                    self.added.already_there += 1
+                    return other
+            if any(comparable(other) == comparable(key) for other in namesakes):
+                key = marked
+                self.added.renamed.append(key)
+        if twins:
+            with self.lab.db.writing() as session:
+                for photo in twins:
+                    session.merge(Companion(sheet=key, photo=photo))
+        self.lab.bucket.write(key, data)
+        namesakes.append(key)
+        self.added.copied += 1
+        return key
+
+
+def _name(key: str) -> str:
+    return comparable(original(key))

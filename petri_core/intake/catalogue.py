@@ -1,0 +1,84 @@
+"""Taking in: after it, the catalogue says what the bucket says."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from sqlalchemy import func, or_, select, update
+from sqlalchemy.orm import Session
+
+from petri_core.fingerprint import fingerprint
+from petri_core.intake.keys import copy_key
+from petri_core.intake.originals import MissingPhotoError, read_original, source_keys
+from petri_core.intake.resolve import resolve
+from petri_core.intake.scan import BATCH, scan
+from petri_core.lab import Lab
+from petri_core.progress import in_threads
+from petri_core.scoring.log import log_confirmations
+from petri_core.storage.database import chunks, note, noted
+from petri_core.storage.tables import Photo, Upload
+
+PROBLEMS_SHOWN = 50
+
+
+@dataclass(frozen=True)
+class Problems:
+    count: int
+    first: list[tuple[str, str]]
+    """Key and problem. The view `photo_status` has them all."""
+
+
+@dataclass(frozen=True)
+class Intake:
+    read: int
+    removed: int
+    problems: Problems
+
+
+def take_in(lab: Lab) -> Intake:
+    with lab.db.lock("intake"):
+        read, removed = scan(lab)
+        settings = lab.settings
+        rules = fingerprint(
+            settings.class_folder, settings.plate_id_pattern, settings.plate_id_days
+        )
+        with lab.db.writing() as session:
+            if noted(session, "catalogue").get("settled_with") != rules:
+                resolve(session, settings)
+                log_confirmations(session)
+                note(session, "catalogue", settled_with=rules)
+        _copy_labelled(lab)
+    with lab.db.reading() as session:
+        return Intake(read, removed, problems(session))
+
+
+def problems(session: Session) -> Problems:
+    troubled = (
+        Upload.latest,
+        ~Upload.removed,
+        or_(Upload.unreadable.is_not(None), Upload.problem.is_not(None)),
+    )
+    count = session.scalar(select(func.count()).where(*troubled)) or 0
+    rows = select(Upload.key, func.coalesce(Upload.unreadable, Upload.problem, "")).where(*troubled)
+    # One line about a sheet often explains many photos, so sheets come first.
+    rows = rows.order_by(Upload.kind.desc(), Upload.id.desc()).limit(PROBLEMS_SHOWN)
+    return Problems(count, [(key, problem) for key, problem in session.execute(rows)])
+
+
+def _copy_labelled(lab: Lab) -> None:
+    """Photos labelled where they lie, under unlabelled/, must outlive the clearing of it."""
+    with lab.db.reading() as session:
+        wanted = select(Photo.sha256).where(Photo.label.is_not(None), ~Photo.copied)
+        sources = source_keys(session, session.scalars(wanted).all())
+    for batch in chunks(list(sources.items()), BATCH):
+        copied = [sha256 for sha256 in in_threads(partial(_copy, lab), batch) if sha256]
+        with lab.db.writing() as session:
+            session.execute(update(Photo).where(Photo.sha256.in_(copied)).values(copied=True))
+
+
+def _copy(lab: Lab, source: tuple[str, Sequence[str]]) -> str | None:
+    try:
+        lab.bucket.write(copy_key(source[0]), read_original(lab.bucket, *source))
+    except MissingPhotoError:
+        return None
+    return source[0]

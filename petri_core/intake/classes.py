@@ -1,0 +1,66 @@
+"""Class names: when two spellings are one class, and when one looks like a slip."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from petri_core.storage.tables import Spelling
+
+_INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
+# A hyphen at the end is a sign (Gram-), and a mark between digits is part of a number (1.5).
+_SEPARATOR = re.compile(r"(?<!\d)[._ ]|[._ ](?!\d)|(?<=[^\W\d])-(?=\w)")
+
+
+def tidy(text: str) -> str:
+    """Without the differences that nobody can see."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def fold(name: str) -> str:
+    return tidy(name).casefold()
+
+
+class ClassNames:
+    """The spellings seen so far, oldest first."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        spellings = session.scalars(select(Spelling).order_by(Spelling.id))
+        self._spellings = {spelling.folded: spelling for spelling in spellings}
+
+    def name(self, written: str) -> str:
+        """Today's name of the class."""
+        spelling = self._spellings.get(fold(written))
+        return spelling.name if spelling else tidy(written)
+
+    def learn(self, written: Sequence[str]) -> None:
+        """Of new spellings that arrive together, the commoner counts as the earlier."""
+        first = {fold(text): tidy(text) for text in reversed(written)}
+        for folded, _ in Counter(map(fold, written)).most_common():
+            if folded not in self._spellings:
+                self._spellings[folded] = Spelling(folded=folded, name=first[folded])
+                self._session.add(self._spellings[folded])
+
+    def rename(self, old: str, new: str) -> None:
+        """Also confirms `new` as a class of its own. `old` may equal it."""
+        self.learn([new])
+        merged = {self.name(old), self.name(new)}
+        for spelling in self._spellings.values():
+            if spelling.name in merged:
+                spelling.name, spelling.confirmed = tidy(new), True
+
+    def likely_typos(self, in_use: Iterable[str]) -> dict[str, str]:
+        """Each class that differs from an older one only in punctuation, with that older one."""
+        in_use = set(in_use)
+        oldest: dict[str, str] = {}
+        typos = {}
+        for spelling in self._spellings.values():
+            if spelling.name in in_use:
+                meant = oldest.setdefault(_SEPARATOR.sub("", fold(spelling.name)), spelling.name)
+                if meant != spelling.name and not spelling.confirmed:
+                    typos[spelling.name] = meant
+        return typos

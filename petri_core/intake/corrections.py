@@ -1,0 +1,104 @@
+"""What staff say directly: another label, another class name, or a photo to leave out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import or_, select
+from sqlalchemy.orm import Session
+
+from petri_core.errors import PetriError
+from petri_core.intake.catalogue import take_in
+from petri_core.intake.classes import ClassNames, tidy
+from petri_core.intake.matching import PhotoIndex
+from petri_core.intake.scan import mark_changed
+from petri_core.intake.sheets import MAX_NAME
+from petri_core.lab import Lab
+from petri_core.scoring.answers import answer, renamed
+from petri_core.scoring.log import amended, append
+from petri_core.storage.tables import Correction, Photo, Prediction, Spelling, Upload
+from petri_core.text import counted, listed
+
+SHORTEST_HASH = 8
+
+
+def correct_label(lab: Lab, photo: str, label: str, *, new_class: bool, by: str) -> str:
+    with _amending(lab) as session:
+        found = _find_photo(session, photo)
+        name = ClassNames(session).name(_checked(label))
+        if not new_class and name not in (classes := _classes(session)):
+            raise PetriError(
+                f"There is no class {name}. Choose from {listed(classes, 40)}, "
+                "or say that it is a new class."
+            )
+        session.add(Correction(sha256=found.sha256, label=name, stated_by=by))
+    return f"{photo} is now labelled {name}."
+
+
+def set_excluded(lab: Lab, photo: str, excluded: bool) -> str:
+    with _amending(lab) as session:
+        _find_photo(session, photo).excluded = excluded
+    return f"{photo} is {'left out of' if excluded else 'allowed back into'} later training."
+
+
+def rename_class(lab: Lab, old: str, new: str) -> str:
+    """Renaming to an existing class merges the two. Answers already given are renamed too."""
+    with _amending(lab) as session:
+        names = ClassNames(session)
+        old, new = names.name(old), _checked(new)
+        if old not in (classes := _classes(session)):
+            raise PetriError(f"There is no class {old}. Choose from {listed(classes, 40)}.")
+        names.rename(old, new)
+        entries = []
+        answered = select(Upload, Prediction).join(
+            Prediction, Prediction.id == Upload.prediction_id
+        )
+        for upload, given in session.execute(
+            answered.where(Upload.latest).order_by(Upload.id)
+        ).all():
+            probabilities = renamed(given.probabilities.items(), names)
+            if probabilities != given.probabilities:
+                found = "no_dish" not in (given.review_reason or "")
+                changes = vars(answer(probabilities, dish_found=found, settings=lab.settings))
+                entries.append((upload, amended(given, "rescored", **changes)))
+        append(session, entries)
+    if old == new:
+        return f"{new} is confirmed as a class of its own."
+    return f"{old} is now {new}, in the labels and in {counted(len(entries), 'answer')}."
+
+
+@contextmanager
+def _amending(lab: Lab) -> Iterator[Session]:
+    """Staff may speak of a photo that they uploaded just now, and expect to see the effect."""
+    take_in(lab)
+    with lab.db.writing() as session:
+        yield session
+        mark_changed(session)
+    take_in(lab)
+
+
+def _checked(name: str) -> str:
+    if not tidy(name) or len(name) > MAX_NAME or not tidy(name).isprintable():
+        raise PetriError(f"A class needs a name of 1 to {MAX_NAME} printable characters.")
+    return tidy(name)
+
+
+def _classes(session: Session) -> list[str]:
+    return sorted(set(session.scalars(select(Spelling.name))))
+
+
+def _find_photo(session: Session, text: str) -> Photo:
+    """By its key, the end of its key, or the start of its hash."""
+    text = text.strip()
+    readable = select(Upload).join(Photo, Photo.sha256 == Upload.sha256).where(Upload.latest)
+    uploads = session.scalars(readable.where(or_(~Upload.removed, Photo.copied))).all()
+    named = [u for u in uploads if u.key == text] or PhotoIndex(uploads).find("", text)
+    hashes = {upload.sha256 for upload in named}
+    if not hashes and len(text) >= SHORTEST_HASH:
+        start = Photo.sha256.startswith(text.lower(), autoescape=True)
+        hashes = set(session.scalars(select(Photo.sha256).where(start)))
+    if not hashes:
+        raise PetriError(f"No photo is called {text}. Give its path in the bucket, or its hash.")
+    if len(hashes) > 1:
+        keys = listed([upload.key for upload in named] or ["several photos"])
+        raise PetriError(f"{text} could mean {keys}. Give the whole path, or the hash.")
+    return session.get_one(Photo, hashes.pop())

@@ -1,0 +1,26 @@
+"""Files that are refused by their name or size, without being read."""
+
+from pathlib import PurePosixPath
+
+from petri_core.errors import UnreadableError
+
+MAX_BYTES = 512 * 2**20
+CAMERA_RAW = "It is a camera RAW file. Export it as JPEG or TIFF."
+# Most RAW files are TIFF inside and would open as their thumbnail, so names are checked first.
+REFUSED_NAMES = {
+    ".3fr .arw .cr2 .cr3 .dng .nef .nrw .orf .pef .raf .raw .rw2 .srw": CAMERA_RAW,
+    ".3gp .avi .m4v .mkv .mov .mp4 .webm .wmv": "It is a video. Upload a still photo instead.",
+    ".7z .gz .rar .tar .tgz .zip": "It is an archive. Unpack it and upload its contents.",
+    ".numbers .ods .xls .xlsb": 'It is a spreadsheet. Save it as xlsx or "CSV UTF-8".',
+}
+
+
+def check_file(name: str, size: int) -> None:
+    suffix = PurePosixPath(name).suffix.lower()
+    for suffixes, why in REFUSED_NAMES.items():
+        if suffix in suffixes.split():
+            raise UnreadableError(why)
+    if size > MAX_BYTES:
+        raise UnreadableError(f"It is above {MAX_BYTES >> 20} MB. Save a smaller copy.")
+    if size == 0:
+        raise UnreadableError("The file is empty. Upload it again.")

@@ -1,0 +1,57 @@
+"""Which photos show one physical plate."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import PurePosixPath
+
+from petri_core.intake.classes import fold, tidy
+from petri_core.intake.keys import original
+
+
+@dataclass(frozen=True, order=True)
+class Sighting:
+    seen_at: datetime
+    sha256: str
+    plate_id: str
+
+
+@dataclass(frozen=True)
+class Plates:
+    of_photo: dict[str, str]
+    """The plate of each photo that has an id, named by the hash of its first photo."""
+    reused: dict[Sighting, datetime]
+    """Sightings of an id that had been out of use, and when it was last seen before."""
+
+
+def id_from_name(key: str, pattern: str) -> str | None:
+    """The pattern's first group, or else its whole match, in the name without its extension."""
+    found = pattern and re.search(pattern, tidy(PurePosixPath(original(key)).stem))
+    return (found[1] if found.groups() else found[0]) or None if found else None
+
+
+def group_plates(sightings: Iterable[Sighting], lifetime: timedelta) -> Plates:
+    """Photos with one id are one plate, unless the id was out of use for longer than `lifetime`."""
+    first_seen: dict[str, datetime] = {}
+    runs: dict[str, list[Sighting]] = defaultdict(list)
+    leader: dict[str, str] = {}
+    reused = {}
+
+    def plate(sha256: str) -> str:
+        while (above := leader.setdefault(sha256, sha256)) != sha256:
+            sha256 = above
+        return sha256
+
+    for sighting in sorted(sightings):
+        first_seen.setdefault(sighting.sha256, sighting.seen_at)
+        earlier = runs[fold(sighting.plate_id)]
+        if earlier and sighting.seen_at - earlier[-1].seen_at > lifetime:
+            reused[sighting] = earlier[-1].seen_at
+        elif earlier:
+            pair = (plate(earlier[-1].sha256), plate(sighting.sha256))
+            older, younger = sorted(pair, key=lambda sha256: (first_seen[sha256], sha256))
+            leader[younger] = older
+        earlier.append(sighting)
+    return Plates({sha256: plate(sha256) for sha256 in first_seen}, reused)

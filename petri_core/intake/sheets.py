@@ -1,0 +1,165 @@
+"""Label sheets, as people save them, to rows of file, label and plate id."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, time
+from typing import Any
+
+from petri_core.errors import UnreadableError
+from petri_core.intake.classes import tidy
+
+MAX_SHEET_BYTES = 100 * 2**20
+MAX_NAME = 255
+HEADER_WITHIN = 50
+HEADER_BYTES = 100_000
+# Headers without case, spaces or punctuation. Where a sheet has several, the earlier one counts.
+HEADERS = {
+    "file": "file filename filepath objectkey imagefile imagename imagepath image photo path",
+    "label": "label class classname classlabel",
+    "plate_id": "plateid",
+}
+SAVE_AS = 'Save it as "CSV UTF-8" or xlsx.'
+EXCEL_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str
+    file: str
+    label: str
+    plate_id: str
+
+
+def read_sheet(name: str, data: bytes) -> list[Row]:
+    """Every row that names a file. All cells stay text, as typed."""
+    _check_size(len(data))
+    rows = _read_workbook(data) if name.lower().endswith(("xlsx", "xlsm")) else _read_text(data)
+    if rows is None:
+        raise UnreadableError(
+            "It has no header row with a column `file` and a column `label` or `plate_id`."
+        )
+    return rows
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_SHEET_BYTES:
+        raise UnreadableError(f"It holds more than {MAX_SHEET_BYTES >> 20} MB. Split the sheet.")
+
+
+def _read_text(data: bytes) -> list[Row] | None:
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UnreadableError(f"It is not UTF-8 text. {SAVE_AS}") from None
+    if "\0" in text:
+        raise UnreadableError(f"It is not UTF-8 text. {SAVE_AS}")
+    for delimiter in ",;\t|":
+        top = text[:HEADER_BYTES].splitlines()[:HEADER_WITHIN]
+        if not any(_columns(next(csv.reader([line], delimiter=delimiter), [])) for line in top):
+            continue
+        # Strict, or an unclosed quotation mark would swallow every later row in silence.
+        lines = csv.reader(
+            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
+        )
+        try:
+            return _read_table(lines, "row", ragged=False)
+        except csv.Error as error:
+            raise UnreadableError(
+                f"A quotation mark is out of place at or before line {lines.line_num} ({error}). "
+                f"{SAVE_AS}"
+            ) from None
+    return None
+
+
+def _read_workbook(data: bytes) -> list[Row] | None:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            _check_size(sum(m.file_size for m in archive.filelist if m.filename.endswith(".xml")))
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+        tabs: list[Any] = [tab for tab in book.worksheets if tab.sheet_state == "visible"]
+        tables = []
+        for tab in tabs:
+            tab.reset_dimensions()  # some programs record a wrong extent
+            cells = ([_as_shown(cell) for cell in row] for row in tab.iter_rows())
+            place = f"{tab.title}, row" if len(tabs) > 1 else "row"
+            tables.append(_read_table(cells, place, ragged=True))
+    except (UnreadableError, MemoryError):
+        raise
+    except Exception:  # openpyxl lets through whatever its zip and XML readers raise
+        raise UnreadableError(
+            f"It is not an xlsx workbook, or it is damaged or has a password. {SAVE_AS}"
+        ) from None
+    found = [table for table in tables if table is not None]
+    return [row for table in found for row in table] if found else None
+
+
+def _as_shown(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float):
+        if value != int(value):
+            return f"{value:.15g}"
+        padded = re.fullmatch("0+", cell.number_format or "")  # the format 000 shows 7 as 007
+        return str(int(value)).zfill(padded.end() if padded else 0)
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    return "" if value is None else str(value)
+
+
+def _read_table(lines: Iterable[Sequence[str]], place: str, *, ragged: bool) -> list[Row] | None:
+    """`ragged` allows cells beyond the header. In a CSV they mean that a row has shifted."""
+    numbered = enumerate(lines, 1)
+    for number, header in numbered:
+        if columns := _columns(header):
+            return list(_rows(numbered, header, columns, place, ragged))
+        if number == HEADER_WITHIN:
+            break
+    return None
+
+
+def _columns(header: Sequence[str]) -> dict[str, int]:
+    names = [re.sub(r"[\W_]", "", cell).lower() for cell in header]
+    columns = {}
+    for column, spellings in HEADERS.items():
+        if found := next((name for name in spellings.split() if name in names), None):
+            columns[column] = names.index(found)
+    if "file" not in columns or len(columns) == 1:
+        return {}
+    for index in columns.values():
+        if names.count(names[index]) > 1:
+            raise UnreadableError(f"It has two columns named `{header[index]}`. Keep one.")
+    return columns
+
+
+def _rows(
+    numbered: Iterator[tuple[int, Sequence[str]]],
+    header: Sequence[str],
+    columns: dict[str, int],
+    place: str,
+    ragged: bool,
+) -> Iterator[Row]:
+    for number, cells in numbered:
+        where = f"{place} {number}"
+        raw = {name: cells[index] for name, index in columns.items() if index < len(cells)}
+        file = raw.get("file", "").strip()
+        if not file or tidy(file) == tidy(header[columns["file"]]):  # joined files repeat it
+            continue
+        if not ragged and any(cell.strip() for cell in cells[len(header) :]):
+            raise UnreadableError(
+                f"There are more cells in {where} than in the header. "
+                "Put quotation marks around text that holds the separator."
+            )
+        row = Row(where, file, tidy(raw.get("label", "")), tidy(raw.get("plate_id", "")))
+        for value in (row.label, row.plate_id):
+            if value in EXCEL_ERRORS:
+                raise UnreadableError(f"A formula in {where} gives {value}. Mend or clear it.")
+            if len(value) > MAX_NAME:
+                raise UnreadableError(f"A cell in {where} is above {MAX_NAME} characters.")
+        yield row

@@ -1,0 +1,127 @@
+"""Freezes tonight's photos, labels and splits under the name of their hash."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from typing import Literal
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from petri_core.errors import PetriError
+from petri_core.fingerprint import fingerprint
+from petri_core.intake.splits import HELD_OUT, TRAIN, assign_splits
+from petri_core.lab import Lab
+from petri_core.storage.bucket import MissingObjectError
+from petri_core.storage.tables import Photo, Split, Upload
+from petri_core.text import counted
+
+Task = Literal["classify", "dish"]
+
+
+@dataclass(frozen=True)
+class Example:
+    sha256: str
+    label: str
+    plate: str
+    split: str
+    outline: list[list[float]] | None = None
+    """For the dish task: x and y as fractions of the photo. None when it shows no dish."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    name: str
+    task: Task
+    examples: Sequence[Example]
+    """In the order of their hashes."""
+
+    def part(self, *splits: str) -> list[Example]:
+        return [example for example in self.examples if example.split in splits]
+
+    def shortfall(self) -> str | None:
+        """Why nothing can be trained on it, if so."""
+        if self.task == "dish":
+            if self.part(HELD_OUT):
+                return None
+            return (
+                "No outline can be held out yet. Add at least 2 plates under outlines/ whose "
+                "outlines a person drew, changed or confirmed; about 15 can show a gain."
+            )
+        classes = sorted({example.label for example in self.examples})
+        advice = "About 8 plates a class are enough for a first champion."
+        if len(classes) < 2:
+            so_far = f"All labels are {classes[0]}" if classes else "There are no labelled photos"
+            return f"{so_far}. Add at least 2 plates each of 2 classes. {advice}"
+        if not self.part(HELD_OUT):
+            more = counted(len(classes), "more plate")
+            return f"No plate can be held out yet. Add {more}, one of each class. {advice}"
+        return None
+
+
+def digest(examples: Sequence[Example]) -> str:
+    return fingerprint([(e.sha256, e.label, e.plate, e.split, e.outline) for e in examples])
+
+
+def freeze(lab: Lab, task: Task) -> Snapshot:
+    """New plates get their splits here, and not on arrival, so their ids have time to follow."""
+    with lab.db.writing() as session:
+        examples = current_examples(session, task)
+        stored = (
+            select(Split.sha256, Split.split, Photo.plate).join(Photo).where(Split.task == task)
+        )
+        rows = session.execute(stored).all()
+        before = {sha256: split for sha256, split, _ in rows}
+        splits = assign_splits(
+            {sha256: plate for sha256, _, plate in rows} | {e.sha256: e.plate for e in examples},
+            {example.sha256: example.label for example in examples},
+            before | {example.sha256: example.split for example in examples if example.split},
+        )
+        for sha256, split in splits.items():
+            if sha256 not in before:
+                session.add(Split(task=task, sha256=sha256, split=split))
+            elif split != before[sha256]:
+                session.get_one(Split, (task, sha256)).split = split
+    examples = [replace(example, split=splits[example.sha256]) for example in examples]
+    snapshot = Snapshot(digest(examples), task, examples)
+    if examples and not any(lab.bucket.entries(_folder(snapshot.name))):
+        stored_form = {"format": 1, "task": task, "examples": [astuple(e) for e in examples]}
+        lab.bucket.write(_key(snapshot.name), json.dumps(stored_form).encode())
+    return snapshot
+
+
+def load_snapshot(lab: Lab, name: str) -> Snapshot:
+    try:
+        stored = json.loads(lab.bucket.read(_key(name)))
+    except MissingObjectError:
+        raise PetriError(f"There is no snapshot {name}. Run `retrain`, which makes one.") from None
+    return Snapshot(name, stored["task"], [Example(*row) for row in stored["examples"]])
+
+
+def current_examples(session: Session, task: Task) -> list[Example]:
+    """The task's photos as they are now. Those that may only train say so; others have no split."""
+    if task == "classify":
+        labelled = select(Photo.sha256, Photo.label, Photo.plate).where(Photo.copied)
+        rows = session.execute(labelled.where(Photo.label.is_not(None)))
+        return [Example(sha256, label or "", plate, "") for sha256, label, plate in sorted(rows)]
+    kept = select(Upload).where(Upload.area == "outlines", ~Upload.removed).order_by(Upload.id)
+    outlines = [upload.outline for upload in session.scalars(kept) if upload.outline]
+    photos = select(Photo.sha256, Photo.plate).where(
+        ~Photo.excluded, Photo.sha256.in_(kept.with_only_columns(Upload.sha256).order_by(None))
+    )
+    # A person's outline beats the finder's, so uploading an old export again undoes no one's work.
+    outlines.sort(key=lambda outline: outline["by_person"])
+    newest = {outline.get("photo"): outline for outline in outlines}
+    return [
+        Example(sha256, "dish", plate, "" if outline["by_person"] else TRAIN, outline["dish"])
+        for sha256, plate in sorted(session.execute(photos))
+        if (outline := newest.get(sha256))
+    ]
+
+
+def _folder(name: str) -> str:
+    return f"system/snapshots/{name}"
+
+
+def _key(name: str) -> str:
+    return f"{_folder(name)}/snapshot.json"

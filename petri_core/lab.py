@@ -1,0 +1,61 @@
+"""One lab's settings, bucket and database: what every step works on."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from petri_core.errors import PetriError
+from petri_core.settings import Settings, home, load_settings
+from petri_core.storage.bucket import Bucket, FolderBucket
+from petri_core.storage.database import Database
+
+
+@dataclass(frozen=True)
+class Lab:
+    settings: Settings
+    bucket: Bucket
+    db: Database
+
+
+def open_lab() -> Lab:
+    """Creates the bucket and the tables on first use, and migrates them after an upgrade."""
+    settings = load_settings()
+    db = Database(_database_url(settings), timeout=settings.service_timeout)
+    db.migrate()
+    return Lab(settings, _bucket(settings), db)
+
+
+def _database_url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        home().mkdir(mode=0o700, parents=True, exist_ok=True)
+        return URL.create("sqlite", database=str(home() / "petri.db"))
+    try:
+        url = make_url(settings.database_url.get_secret_value())
+    except (ArgumentError, ValueError):
+        url = None
+    # With a bare @ in the password, its tail would be taken for the host and shown in errors.
+    if url and url.get_backend_name() in ("postgresql", "postgres") and "@" not in (url.host or ""):
+        return url.set(drivername="postgresql+psycopg")
+    raise PetriError(
+        "PETRI_DATABASE_URL must look like postgresql://user:password@host:5432/database. "
+        "Write an @ in the password as %40."
+    )
+
+
+def _bucket(settings: Settings) -> Bucket:
+    if not settings.s3_endpoint:
+        for area in ("labelled", "unlabelled", "outlines"):
+            (home() / "bucket" / area).mkdir(parents=True, exist_ok=True)
+        return FolderBucket(home() / "bucket")
+    from petri_core.storage.s3 import S3Bucket
+
+    bucket = S3Bucket(
+        settings.s3_endpoint,
+        settings.s3_bucket,
+        access_key=settings.s3_access_key,
+        secret_key=settings.s3_secret_key.get_secret_value(),
+        timeout=settings.service_timeout,
+    )
+    bucket.create()
+    return bucket

@@ -1,0 +1,114 @@
+"""Prepared images, kept in the bucket by photo and recipe."""
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import select
+
+from petri_core.intake.originals import MissingPhotoError, read_original, source_keys
+from petri_core.lab import Lab
+from petri_core.models.bundle import Files, Recipe
+from petri_core.prepare.photo import Preparer
+from petri_core.progress import Progress, in_threads
+from petri_core.storage.bucket import MissingObjectError
+from petri_core.storage.database import chunks
+from petri_core.storage.tables import Prepared
+
+log = logging.getLogger(__name__)
+
+BATCH = 128
+IN_MEMORY_BYTES = 2**29
+
+
+class PreparedCache:
+    def __init__(self, lab: Lab, recipe: Recipe, files: Files) -> None:
+        """`files` has the weights of the recipe's dish finder."""
+        self._lab, self.recipe, self._files = lab, recipe, files
+
+    @cached_property
+    def _preparer(self) -> Preparer:
+        return Preparer(self.recipe.finder, self._files)
+
+    def fill(self, hashes: Sequence[str]) -> dict[str, bool]:
+        """Prepares what is not yet there. Returns whether each photo shows a dish.
+
+        A photo that has left the bucket unprepared is left out.
+        """
+        found = self.found(hashes)
+        missing = [sha256 for sha256 in dict.fromkeys(hashes) if sha256 not in found]
+        progress = Progress(log, "Prepared", len(missing), "photo")
+        for batch in chunks(missing, BATCH):
+            found |= self._prepare(batch)
+            progress.advance(len(batch))
+        return found
+
+    def found(self, hashes: Sequence[str]) -> dict[str, bool]:
+        rows = select(Prepared.sha256, Prepared.found).where(Prepared.recipe == self.recipe.key)
+        with self._lab.db.reading() as session:
+            return {
+                sha256: found
+                for some in chunks(hashes)
+                for sha256, found in session.execute(rows.where(Prepared.sha256.in_(some)))
+            }
+
+    def images(self, hashes: Sequence[str]) -> NDArray[np.uint8]:
+        """(photos, size, size, 3). A large set is a memory map of a temporary file."""
+        shape = (len(hashes), self.recipe.size, self.recipe.size, 3)
+        if np.prod(shape) <= IN_MEMORY_BYTES:
+            images = np.empty(shape, np.uint8)
+        else:
+            with tempfile.TemporaryFile() as file:
+                images = np.memmap(file, np.uint8, "w+", shape=shape)
+        for rows in chunks(range(len(hashes)), BATCH):
+            stored = in_threads(self._load, [hashes[row] for row in rows])
+            absent = [hashes[row] for row, image in zip(rows, stored, strict=True) if image is None]
+            self._prepare(absent)
+            for row, image in zip(rows, stored, strict=True):
+                image = self._load(hashes[row]) if image is None else image
+                if image is None:
+                    raise MissingPhotoError(hashes[row])
+                images[row] = image
+        return images
+
+    def _prepare(self, hashes: Sequence[str]) -> dict[str, bool]:
+        if not hashes:
+            return {}
+        with self._lab.db.reading() as session:
+            sources = source_keys(session, hashes)
+        prepare = partial(self._prepare_one, self._preparer)
+        results = zip(sources, in_threads(prepare, list(sources.items())), strict=True)
+        found = {sha256: dish for sha256, dish in results if dish is not None}
+        with self._lab.db.writing() as session:
+            for sha256 in found.keys() - self.found(hashes).keys():
+                session.add(Prepared(recipe=self.recipe.key, sha256=sha256, found=found[sha256]))
+        return found
+
+    def _prepare_one(self, preparer: Preparer, source: tuple[str, Sequence[str]]) -> bool | None:
+        try:
+            prepared = preparer.prepare(read_original(self._lab.bucket, *source), self.recipe)
+        except MissingPhotoError:
+            return None
+        self._lab.bucket.write(self._key(source[0]), to_png(prepared.image))
+        return prepared.dish is not None
+
+    def _load(self, sha256: str) -> NDArray[np.uint8] | None:
+        """None when it is missing or damaged, so that it is prepared again."""
+        with suppress(MissingObjectError):
+            if data := self._lab.bucket.read(self._key(sha256)):
+                image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
+                return cast(NDArray[np.uint8] | None, image)
+        return None
+
+    def _key(self, sha256: str) -> str:
+        return f"system/prepared/{self.recipe.key}/{sha256[:2]}/{sha256}.png"
+
+
+def to_png(rgb: NDArray[np.uint8]) -> bytes:
+    return cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()

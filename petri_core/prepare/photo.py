@@ -1,0 +1,55 @@
+"""The one preparing path: a photo's bytes to its dish and its prepared image."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from petri_core.errors import PetriError
+from petri_core.intake.decode import Decoded, decode
+from petri_core.models.bundle import Files, Finder, Recipe
+from petri_core.prepare import geometric
+from petri_core.prepare.dish import Dish
+from petri_core.prepare.recipes import apply_recipe
+
+# The finder sees the same picture whatever the recipe, so every model gets the same outline.
+FINDING_SIDE = 600
+
+
+@dataclass(frozen=True)
+class PreparedPhoto:
+    image: NDArray[np.uint8]
+    dish: Dish | None
+    width: int
+    height: int
+
+
+class Preparer:
+    """Prepares photos with one dish finder. Threads may share it."""
+
+    def __init__(self, finder: Finder, files: Files) -> None:
+        self._find_dish: Callable[[NDArray[np.uint8]], Dish | None] = geometric.find_dish
+        if finder.weights and finder.size:
+            from safetensors.torch import load
+
+            from petri_core.prepare.segmenter import Segmenter
+
+            self._find_dish = Segmenter(load(files(finder.weights)), finder.size).find_dish
+        elif finder.version != geometric.VERSION:
+            raise PetriError(f"The dish finder {finder.version} is from a newer petri. Upgrade.")
+
+    def locate(self, data: bytes) -> tuple[Decoded, Dish | None]:
+        photo = decode(data, FINDING_SIDE)
+        return photo, self._find_dish(photo.rgb)
+
+    def prepare(self, data: bytes, recipe: Recipe) -> PreparedPhoto:
+        photo, dish = self.locate(data)
+        height, width = photo.rgb.shape[:2]
+        x0, y0, x1, y1 = dish.box(width, height) if dish else (0, 0, width, height)
+        across = min(x1 - x0, y1 - y0)
+        if across < recipe.size and width < photo.width:  # a small dish needs more of the detail
+            photo = decode(data, math.ceil(min(width, height) * recipe.size / across))
+        image = apply_recipe(recipe.name, photo.rgb, dish, recipe.size)
+        return PreparedPhoto(image, dish, photo.width, photo.height)

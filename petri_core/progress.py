@@ -1,0 +1,40 @@
+"""Long jobs over many files: spreading them over the cores, and saying how far they are."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from petri_core.text import counted
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+QUIET_SECONDS = 10
+MAX_THREADS = 16
+
+
+def in_threads(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Decoding and OpenCV release the interpreter. Two spare threads overlap the downloads."""
+    with ThreadPoolExecutor(min(MAX_THREADS, (os.cpu_count() or 1) + 2)) as pool:
+        return list(pool.map(work, items))
+
+
+class Progress:
+    """Logs a line now and then. A log reads the same in a terminal and in the Prefect UI."""
+
+    def __init__(self, log: logging.Logger, verb: str, total: int, noun: str) -> None:
+        self._log, self._verb, self._total, self._noun = log, verb, total, noun
+        self._done = 0
+        self._started = self._logged = time.monotonic()
+
+    def advance(self, count: int) -> None:
+        self._done += count
+        moment = time.monotonic()
+        if self._done < self._total and moment - self._logged > QUIET_SECONDS:
+            self._logged = moment
+            left = (moment - self._started) / self._done * (self._total - self._done)
+            total = counted(self._total, self._noun)
+            self._log.info(f"{self._verb} {self._done:,} of {total}; about {left:.0f} s left")

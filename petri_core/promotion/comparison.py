@@ -1,0 +1,175 @@
+"""Picks tonight's challenger, holds it against the champion, and acts on the verdict."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+
+from sqlalchemy import select
+
+from petri_core.candidates.orders import Candidate
+from petri_core.errors import DamagedBundleError
+from petri_core.fingerprint import fingerprint
+from petri_core.intake.classes import ClassNames
+from petri_core.intake.snapshot import Snapshot, digest
+from petri_core.intake.splits import HELD_OUT
+from petri_core.lab import Lab
+from petri_core.prepare import geometric
+from petri_core.promotion.evaluation import evaluate, reproduces
+from petri_core.promotion.gate import Answers, HeldOut, Verdict, judge, judge_first, judge_mean
+from petri_core.promotion.registry import Reign, find_model, reign, settle
+from petri_core.promotion.store import load_whole_bundle, mark_damaged
+from petri_core.storage.tables import Decision, Evaluation, Model
+
+REFUSALS_BEFORE_A_PERSON = 3
+
+
+@dataclass
+class Comparison:
+    before: Reign
+    candidates: list[Candidate]
+    scores: dict[str, Evaluation] = field(default_factory=dict)
+    """Held-out results by version, the champion's too."""
+    challenger: Model | None = None
+    decision: Decision | None = None
+    """None when there was nothing new to decide."""
+
+
+def compare(lab: Lab, snapshot: Snapshot, candidates: Sequence[Candidate]) -> Comparison:
+    """`candidates` are cheapest first. Nothing changes until `promote_winner`."""
+    comparison = Comparison(reign(lab, snapshot.task), list(candidates))
+    champion = _sound_champion(lab, comparison, snapshot)
+    for place, candidate in enumerate(candidates):
+        try:
+            if candidate.model:
+                comparison.scores[candidate.model.version] = evaluate(
+                    lab, candidate.model, snapshot
+                )
+        except DamagedBundleError as error:
+            comparison.candidates[place] = Candidate(candidate.name, failure=str(error))
+    running = [c.model for c in comparison.candidates if c.model and not c.model.withdrawn]
+    challenger = max(running, key=lambda model: round(model.validation_score or 0, 9), default=None)
+    comparison.challenger = challenger
+    if challenger is None or challenger.version == comparison.before.version:
+        return comparison
+    looked_at = fingerprint(
+        challenger.version,
+        champion and champion.version,
+        comparison.before.revision,
+        digest(snapshot.part(HELD_OUT)),
+        asdict(lab.settings.gate),
+    )
+    last = last_verdicts(lab, snapshot.task, 1)
+    if not last or last[0].comparison != looked_at:
+        verdict = _verdict(lab, snapshot, challenger, champion, comparison.scores)
+        comparison.decision = _decision(lab, comparison.before, challenger, champion, verdict)
+        comparison.decision.comparison = looked_at
+    return comparison
+
+
+def promote_winner(lab: Lab, comparison: Comparison) -> None:
+    """Stores the decision, win or lose. If anyone changed the champion meanwhile, theirs stands."""
+    decision, before = comparison.decision, comparison.before
+    while decision and not settle(lab, before, decision):
+        before = reign(lab, before.task)
+        if any(
+            stored.comparison == decision.comparison
+            for stored in last_verdicts(lab, before.task, 1)
+        ):
+            return  # an earlier try of this very step got through
+        decision.action, decision.version = "kept", before.version
+        decision.reason = (
+            f"{decision.challenger} was not promoted: the champion was changed or pinned while "
+            "the two were compared. The next night compares again."
+        )
+
+
+def last_verdicts(lab: Lab, task: str, count: int) -> Sequence[Decision]:
+    """The gate's own decisions, newest first."""
+    gated = select(Decision).where(Decision.task == task, Decision.comparison.is_not(None))
+    with lab.db.reading() as session:
+        return session.scalars(gated.order_by(Decision.id.desc()).limit(count)).all()
+
+
+def refused_too_often(lab: Lab, task: str) -> bool:
+    last = last_verdicts(lab, task, REFUSALS_BEFORE_A_PERSON)
+    return sum(decision.refused for decision in last) == REFUSALS_BEFORE_A_PERSON
+
+
+def _sound_champion(lab: Lab, comparison: Comparison, snapshot: Snapshot) -> Model | None:
+    """What the challenger has to beat. A damaged champion is no bar."""
+    champion = comparison.before.model
+    try:
+        if champion and champion.damaged:
+            load_whole_bundle(lab, champion)
+            mark_damaged(lab, champion.version, damaged=False)  # its files have been put back
+        if champion:
+            comparison.scores[champion.version] = evaluate(lab, champion, snapshot)
+    except DamagedBundleError:
+        champion = find_model(lab, geometric.VERSION) if snapshot.task == "dish" else None
+        if champion:
+            comparison.scores[champion.version] = evaluate(lab, champion, snapshot)
+    return champion
+
+
+def _verdict(
+    lab: Lab,
+    snapshot: Snapshot,
+    challenger: Model,
+    champion: Model | None,
+    scores: dict[str, Evaluation],
+) -> Verdict:
+    examples, rules = snapshot.part(HELD_OUT), lab.settings.gate
+    held_out = HeldOut([e.label for e in examples], [e.plate for e in examples])
+    with lab.db.reading() as session:
+        names = ClassNames(session)
+
+    def answers(model: Model) -> Answers:
+        return Answers(scores[model.version].answers, {names.name(name) for name in model.classes})
+
+    if champion is None:
+        return judge_first(held_out, answers(challenger), rules)
+    if snapshot.task == "dish":
+        ours, theirs = (scores[model.version].answers for model in (challenger, champion))
+        return judge_mean("Mask IoU", held_out.plates, ours, theirs, rules)
+    return judge(held_out, answers(challenger), answers(champion), rules)
+
+
+def _decision(
+    lab: Lab, before: Reign, challenger: Model, champion: Model | None, verdict: Verdict
+) -> Decision:
+    if verdict.wins and before.pinned:
+        reason = f"{verdict.reason} It would have been promoted, but the champion is pinned."
+        verdict = replace(verdict, wins=False, reason=reason)
+    if verdict.wins and not _reproduces(lab, challenger):
+        reason = (
+            "Loaded back from the bucket, it does not give the answers that it gave in training. "
+            "The next night trains it again."
+        )
+        verdict = replace(verdict, wins=False, refused=True, reason=reason)
+    if verdict.wins:
+        opening = f"{challenger.version} is the new champion."
+    else:
+        stays = f"; {before.version} stays" if before.version else ""
+        opening = (
+            f"{challenger.version} was {'refused' if verdict.refused else 'not promoted'}{stays}."
+        )
+    if before.model and before.model is not champion:
+        opening += f" The stored files of {before.version} are damaged."
+    return Decision(
+        action="promoted" if verdict.wins else "kept",
+        version=challenger.version if verdict.wins else before.version,
+        challenger=challenger.version,
+        reason=f"{opening} {verdict.reason}",
+        numbers=verdict.numbers,
+        refused=verdict.refused,
+        decided_by="gate",
+    )
+
+
+def _reproduces(lab: Lab, model: Model) -> bool:
+    try:
+        sound = reproduces(lab, model)
+    except DamagedBundleError:
+        return False
+    if not sound:
+        mark_damaged(lab, model.version)
+    return sound

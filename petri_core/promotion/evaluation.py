@@ -1,0 +1,83 @@
+"""A stored model on tonight's held-out plates."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sqlalchemy import delete, select
+
+from petri_core.candidates.job import hashes_of, weights_of
+from petri_core.intake.classes import ClassNames
+from petri_core.intake.snapshot import Example, Snapshot, digest
+from petri_core.intake.splits import HELD_OUT
+from petri_core.lab import Lab
+from petri_core.models.bundle import Bundle
+from petri_core.promotion.metrics import macro_f1
+from petri_core.promotion.outlines import corners, find_dishes, outline_scores
+from petri_core.promotion.store import load_bundle, load_whole_bundle
+from petri_core.scoring.answers import likeliest, renamed
+from petri_core.scoring.classifier import Classifier
+from petri_core.scoring.features import StoredPhotos
+from petri_core.storage.tables import Evaluation, Model
+
+METRICS = {"classify": "macro_f1", "dish": "mask_iou"}
+# Processors and cards round differently. Wrong weights or preparing move answers much further.
+PROOF_TOLERANCE = 0.1
+
+
+def evaluate(lab: Lab, model: Model, snapshot: Snapshot) -> Evaluation:
+    """Stored, and computed only if the model's newest evaluation was on other plates or labels."""
+    examples = snapshot.part(HELD_OUT)
+    held_out = digest(examples)
+    own = Evaluation.version == model.version
+    with lab.db.reading() as session:
+        newest = session.scalar(
+            select(Evaluation).where(own).order_by(Evaluation.id.desc()).limit(1)
+        )
+        names = ClassNames(session)
+    if newest and newest.held_out == held_out:
+        return newest
+    bundle = load_bundle(lab, model)
+    answers = answers_for(StoredPhotos(lab, bundle.read), bundle, examples, names)
+    evaluation = Evaluation(
+        version=model.version,
+        held_out=held_out,
+        metric=METRICS[model.task],
+        value=task_score(model.task, examples, answers),
+        held_out_plates=len({example.plate for example in examples}),
+        answers=answers,
+    )
+    with lab.db.writing() as session:
+        session.execute(delete(Evaluation).where(own, Evaluation.held_out == held_out))
+        session.add(evaluation)
+    return evaluation
+
+
+def answers_for(
+    photos: StoredPhotos, bundle: Bundle, examples: Sequence[Example], names: ClassNames
+) -> list[Any]:
+    """A label, or for the dish task a mask IoU, for each photo."""
+    hashes = hashes_of(examples)
+    if bundle.manifest.task == "dish":
+        return outline_scores(find_dishes(photos, bundle, hashes), examples)
+    rows = Classifier(bundle).probabilities(partial(photos.features, hashes))
+    return [likeliest(renamed(zip(bundle.manifest.classes, r, strict=True), names)) for r in rows]
+
+
+def task_score(task: str, examples: Sequence[Example], answers: Sequence[Any]) -> float:
+    if task == "dish":
+        return float(np.average(answers, weights=weights_of(examples)))
+    return macro_f1([example.label for example in examples], answers, weights_of(examples))
+
+
+def reproduces(lab: Lab, model: Model) -> bool:
+    """Whether the bundle in the bucket gives what the model gave. No cached feature is used."""
+    bundle = load_whole_bundle(lab, model)
+    photos, proof = StoredPhotos(lab, bundle.read), bundle.manifest.proof
+    again: Any
+    if model.task == "dish":
+        again = [corners(dish) for dish in find_dishes(photos, bundle, list(proof))]
+    else:
+        again = Classifier(bundle).probabilities(partial(photos.compute, list(proof)))
+    return bool(np.allclose(again, list(proof.values()), rtol=0, atol=PROOF_TOLERANCE))

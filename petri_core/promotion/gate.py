@@ -1,0 +1,175 @@
+"""Whether a challenger replaces the champion: pure functions of held-out answers."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from petri_core.promotion.metrics import (
+    Floats,
+    class_f1,
+    f1_of_tally,
+    macro_f1,
+    plate_weights,
+    tally,
+)
+from petri_core.promotion.permutation import ROUNDING, by_plate, paired_test, shuffled_test
+from petri_core.promotion.rules import GateRules
+from petri_core.text import counted, listed
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """One entry for each held-out photo."""
+
+    labels: Sequence[str]
+    plates: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A model's answer for each held-out photo, and the classes that it can answer."""
+
+    labels: Sequence[str]
+    classes: Collection[str]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    wins: bool
+    reason: str
+    numbers: dict[str, Any] = field(default_factory=dict)
+    refused: bool = False
+    """A guard stopped a challenger that would have won."""
+
+
+@dataclass(frozen=True)
+class _Duel:
+    challenger: float
+    champion: float
+    p: float
+    """The chance that luck alone would put whichever leads this far ahead."""
+
+    @property
+    def gain(self) -> float:
+        gain = self.challenger - self.champion
+        return gain if abs(gain) > ROUNDING else 0.0
+
+    def __str__(self) -> str:
+        return f"{self.challenger:.3f} against the champion's {self.champion:.3f}"
+
+
+def judge_first(held_out: HeldOut, challenger: Answers, rules: GateRules) -> Verdict:
+    """With no champion, the challenger has to beat shuffled labels."""
+    score = macro_f1(held_out.labels, challenger.labels, plate_weights(held_out.plates))
+    p = shuffled_test(held_out.labels, challenger.labels, held_out.plates)
+    numbers = {"challenger": score, "p": p}
+    result = f"Macro F1 is {score:.3f} on {_plates(held_out.plates)}"
+    if p <= rules.max_p:
+        return Verdict(True, f"{result}, which beats shuffled labels (p = {p:.3f}).", numbers)
+    reason = (
+        f"{result}, which shuffled labels could match (p = {p:.3f}). "
+        "More labelled plates are needed before a first model can be trusted."
+    )
+    return Verdict(False, reason, numbers)
+
+
+def judge(held_out: HeldOut, challenger: Answers, champion: Answers, rules: GateRules) -> Verdict:
+    """Compare two classifiers on the same held-out photos."""
+    overall = _macro_f1_duel(held_out, challenger, champion, set(held_out.labels))
+    numbers: dict[str, Any] = vars(overall).copy()
+    new = sorted(set(held_out.labels) & set(challenger.classes) - set(champion.classes))
+    result = f"Macro F1 is {overall} on {_plates(held_out.plates)}"
+    if new:
+        known = set(held_out.labels) & set(challenger.classes) & set(champion.classes)
+        shared = _macro_f1_duel(held_out, challenger, champion, known) if known else None
+        numbers |= {"new_classes": new, "shared_classes": shared and vars(shared)}
+        wins, why = _new_class_outcome(overall, shared, new, rules)
+    else:
+        wins, why = _outcome(overall, rules)
+    losses = _class_losses(held_out, challenger, champion, rules) if wins else {}
+    if losses:
+        falls = listed([f"{name} falls by {loss:.2f}" for name, loss in losses.items()])
+        reason = f"{result}, but the F1 of {falls}. Check the recent labels there."
+        return Verdict(False, reason, numbers | {"class_losses": losses}, refused=True)
+    return Verdict(wins, f"{result}{why}", numbers)
+
+
+def judge_mean(
+    metric: str,
+    plates: Sequence[str],
+    challenger: Sequence[float],
+    champion: Sequence[float],
+    rules: GateRules,
+) -> Verdict:
+    """Compare two models by the mean of a score for each photo, where higher is better."""
+    weights = plate_weights(plates) / len(set(plates))
+    ours, theirs = (by_plate(weights * np.asarray(s), plates) for s in (challenger, champion))
+    duel = _duel(ours, theirs, lambda summed: summed)
+    wins, why = _outcome(duel, rules)
+    return Verdict(wins, f"{metric} is {duel} on {_plates(plates)}{why}", vars(duel).copy())
+
+
+def _outcome(duel: _Duel, rules: GateRules) -> tuple[bool, str]:
+    if duel.gain == 0:
+        return False, ": a tie."
+    if duel.gain < 0:
+        return False, ": lower."
+    if duel.p > rules.max_p:
+        return False, f": higher, but a gain this small could be luck (p = {duel.p:.3f})."
+    return True, f": a gain that is unlikely to be luck (p = {duel.p:.3f})."
+
+
+def _new_class_outcome(
+    overall: _Duel, shared: _Duel | None, new: Sequence[str], rules: GateRules
+) -> tuple[bool, str]:
+    knows = f"it knows {listed(new)}, which the champion does not"
+    if overall.gain < 0:
+        return False, f": lower, although {knows}."
+    if shared and shared.gain < 0 and shared.p <= rules.max_p:
+        return False, (
+            f", and {knows}; but it is worse on the classes that both know "
+            f"({shared}, p = {shared.p:.3f})."
+        )
+    return True, f", and {knows}."
+
+
+def _macro_f1_duel(
+    held_out: HeldOut, challenger: Answers, champion: Answers, classes: set[str]
+) -> _Duel:
+    """The duel on the photos of `classes`."""
+    keep = np.isin(held_out.labels, list(classes))
+    truth, plates = np.asarray(held_out.labels)[keep], np.asarray(held_out.plates)[keep].tolist()
+    weights = plate_weights(plates)
+    ours, theirs = (
+        by_plate(tally(truth, np.asarray(answers.labels)[keep], weights, sorted(classes)), plates)
+        for answers in (challenger, champion)
+    )
+    return _duel(ours, theirs, lambda summed: f1_of_tally(summed).mean(axis=-1))
+
+
+def _duel(ours: Floats, theirs: Floats, score: Callable[[Floats], Floats]) -> _Duel:
+    challenger, champion = float(score(ours.sum(axis=0))), float(score(theirs.sum(axis=0)))
+    leader, other = (ours, theirs) if challenger >= champion else (theirs, ours)
+    return _Duel(challenger, champion, paired_test(leader, other, score))
+
+
+def _class_losses(
+    held_out: HeldOut, challenger: Answers, champion: Answers, rules: GateRules
+) -> dict[str, float]:
+    weights = plate_weights(held_out.plates)
+    ours = class_f1(held_out.labels, challenger.labels, weights)
+    theirs = class_f1(held_out.labels, champion.labels, weights)
+    plates = Counter(label for label, _ in set(zip(held_out.labels, held_out.plates, strict=True)))
+    return {
+        name: theirs[name] - ours[name]
+        for name in ours
+        if plates[name] >= rules.class_plates
+        and theirs[name] - ours[name] > rules.max_class_loss + ROUNDING
+    }
+
+
+def _plates(plates: Sequence[str]) -> str:
+    return counted(len(set(plates)), "held-out plate")

@@ -1,0 +1,58 @@
+"""Puts bundles in the bucket and gets them back."""
+
+from sqlalchemy import update
+
+from petri_core.errors import DamagedBundleError
+from petri_core.fingerprint import sha256
+from petri_core.lab import Lab
+from petri_core.models.bundle import MANIFEST, Bundle, Finder, Manifest, verified
+from petri_core.storage.bucket import MissingObjectError
+from petri_core.storage.tables import Model
+
+
+def store_bundle(lab: Lab, folder: str, bundle: Bundle) -> str:
+    """Returns the manifest's hash. Whatever a killed try left in the folder goes."""
+    manifest = bundle.manifest.to_json()
+    for entry in list(lab.bucket.entries(folder)):
+        lab.bucket.delete(entry.key)
+    for name in bundle.manifest.files:
+        lab.bucket.write(f"{folder}/{name}", bundle.read(name))
+    lab.bucket.write(f"{folder}/{MANIFEST}", manifest)
+    return sha256(manifest)
+
+
+def load_bundle(lab: Lab, model: Model) -> Bundle:
+    """Weights are fetched when they are first needed. Damage is noted, so a night mends it."""
+
+    def read(name: str) -> bytes:
+        try:
+            data = lab.bucket.read(f"{model.folder}/{name}")
+            if name != MANIFEST:
+                return verified(name, data)
+            if sha256(data) != model.manifest_sha256:
+                raise DamagedBundleError(f"{name} is not as it was written")
+            return data
+        except (MissingObjectError, DamagedBundleError) as error:
+            mark_damaged(lab, model.version)
+            raise DamagedBundleError(
+                f"The stored model {model.version} is damaged: {str(error).rstrip('.')}. "
+                "Run `retrain` to replace it, or roll back."
+            ) from None
+
+    if model.folder is None:  # a built-in method
+        return Bundle(
+            Manifest(task=model.task, finder=Finder(version=model.version), proof={}), read
+        )
+    return Bundle(Manifest.from_json(read(MANIFEST)), read)
+
+
+def load_whole_bundle(lab: Lab, model: Model) -> Bundle:
+    """Reads and checks every file now."""
+    bundle = load_bundle(lab, model)
+    files = {name: bundle.read(name) for name in bundle.manifest.files}
+    return Bundle(bundle.manifest, files.__getitem__)
+
+
+def mark_damaged(lab: Lab, version: str, damaged: bool = True) -> None:
+    with lab.db.writing() as session:
+        session.execute(update(Model).where(Model.version == version).values(damaged=damaged))

@@ -1,0 +1,1 @@
+"""What people read: the account of a run, the status, and exports."""

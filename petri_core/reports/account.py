@@ -1,0 +1,72 @@
+"""A run's account of itself, for a terminal or for the Prefect UI."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+# An underscore inside a word starts nothing in Markdown, and file names are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]<>|#$~&]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)|(?<=www)\.")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+@dataclass
+class Account:
+    headline: str
+    """What happened and why."""
+    to_do: list[str] = field(default_factory=list)
+    """What needs a person."""
+    notes: list[str] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    failed: bool = False
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Account":
+        return replace(cls(**stored), tables=[Table(**table) for table in stored["tables"]])
+
+    @property
+    def verdict(self) -> str:
+        if self.failed:
+            return self.headline
+        return f"{self.headline} {' '.join(self.to_do) or 'Nobody needs to act.'}"
+
+    def markdown(self) -> str:
+        blocks = [f"**{escaped(self.headline)}**"]
+        blocks += [f"To do: {escaped(line)}" for line in self.to_do]
+        blocks += map(escaped, self.notes)
+        for table in self.tables:
+            lines = [[escaped(cell) for cell in row] for row in (table.header, *table.rows)]
+            lines.insert(1, ["---"] * len(table.header))
+            blocks += [f"### {table.title}", "\n".join(f"| {' | '.join(row)} |" for row in lines)]
+        return "\n\n".join(blocks)
+
+    def text(self) -> str:
+        lines = [self.headline, *self.notes, *(f"To do: {line}" for line in self.to_do)]
+        blocks = ["\n".join(map(one_line, lines))]
+        blocks += [f"{table.title}\n{aligned(table.header, table.rows)}" for table in self.tables]
+        return "\n\n".join(blocks)
+
+
+def aligned(header: list[str], rows: list[list[str]]) -> str:
+    cells = [[one_line(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def one_line(text: str) -> str:
+    """A file's name may hold line breaks, or codes that steer a terminal."""
+    return _CONTROL.sub(" ", text)
+
+
+def escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", one_line(text))
+
+
+def figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}"

@@ -1,0 +1,106 @@
+"""The account of a retrain: what was decided, why, and what needs a person."""
+
+from collections import defaultdict
+from dataclasses import asdict
+
+from petri_core.candidates.orders import Candidate
+from petri_core.intake.catalogue import Intake
+from petri_core.intake.snapshot import Snapshot
+from petri_core.intake.splits import HELD_OUT, TRAIN, VALIDATION
+from petri_core.lab import Lab
+from petri_core.promotion.comparison import Comparison, last_verdicts, refused_too_often
+from petri_core.promotion.registry import reign
+from petri_core.reports.account import Account, Table, figure
+from petri_core.reports.runs import with_problems
+from petri_core.storage.database import note
+from petri_core.text import counted, listed
+
+METRIC_NAMES = {"classify": "macro F1", "dish": "mask IoU"}
+
+
+def night_account(
+    lab: Lab, intake: Intake, snapshot: Snapshot, comparison: Comparison | None
+) -> Account:
+    if comparison is None:
+        account = Account("Nothing was trained.", to_do=[snapshot.shortfall() or ""])
+    else:
+        account = Account(_headline(lab, comparison), tables=[_candidates(comparison)])
+        failed = [candidate for candidate in comparison.candidates if candidate.failure]
+        account.to_do += [f"{c.name} failed. {c.failure}" for c in failed]
+        if len(failed) == len(comparison.candidates):
+            account.failed = True
+            account.headline = " ".join(["No model could be trained.", *account.to_do])
+            account.to_do = []
+        if refused_too_often(lab, snapshot.task):
+            account.to_do.append("Three challengers running were refused. Read champion_history.")
+    current = reign(lab, snapshot.task)
+    if current.pinned:
+        account.to_do.append(f"{current.version} is pinned. Unpin it to let nights promote again.")
+    if comparison and not current.model and not account.failed:
+        account.to_do.append("There is no champion yet. Label more plates.")
+    if snapshot.examples:
+        _add_plates(account, snapshot)
+    return with_problems(account, intake.problems)
+
+
+def record_night(lab: Lab, task: str, account: Account) -> None:
+    with lab.db.writing() as session:
+        note(session, f"night {task}", **asdict(account))
+        if not account.failed:
+            note(session, "retrain")
+
+
+def _headline(lab: Lab, comparison: Comparison) -> str:
+    if comparison.decision:
+        return comparison.decision.reason
+    before = comparison.before
+    trained_now = any(candidate.trained_now for candidate in comparison.candidates)
+    opening = "" if trained_now else "Nothing new to learn from, so nothing was trained. "
+    if comparison.challenger is None:
+        stays = f", so {before.version} stays" if before.version else ""
+        return f"{opening}No candidate can compete tonight{stays}."
+    if comparison.challenger.version == before.version:
+        return f"{opening}{before.version} is still the best candidate, and stays the champion."
+    return f"{opening}The last decision stands: {last_verdicts(lab, before.task, 1)[0].reason}"
+
+
+def _candidates(comparison: Comparison) -> Table:
+    metric = METRIC_NAMES[comparison.before.task]
+    before, rows = comparison.before, []
+    candidates = list(comparison.candidates)
+    if before.model and before.version not in [c.model.version for c in candidates if c.model]:
+        candidates.append(Candidate(before.model.name, before.model))
+    for candidate in candidates:
+        if (model := candidate.model) is None:
+            rows.append([candidate.name, "", "", "failed"])
+            continue
+        roles = {
+            f"trained in {model.seconds:.0f} s": candidate.trained_now,
+            "champion before this run": model.version == before.version,
+            "challenger": model is comparison.challenger and model.version != before.version,
+            "withdrawn by a rollback": model.withdrawn,
+        }
+        score = comparison.scores.get(model.version)
+        rows.append(
+            [
+                model.version,
+                figure(model.validation_score),
+                figure(score.value if score else None),
+                ", ".join(role for role, holds in roles.items() if holds),
+            ]
+        )
+    return Table("Models", ["Model", f"Validation {metric}", f"Held-out {metric}", "Note"], rows)
+
+
+def _add_plates(account: Account, snapshot: Snapshot) -> None:
+    plates = defaultdict(set)
+    for example in snapshot.examples:
+        plates[example.label, example.split].add(example.plate)
+    classes = sorted({label for label, _ in plates})
+    splits = (TRAIN, VALIDATION, HELD_OUT)
+    rows = [[label, *(f"{len(plates[label, split]):,}" for split in splits)] for label in classes]
+    title = f"Plates ({counted(len(snapshot.examples), 'photo')}, snapshot {snapshot.name})"
+    account.tables.append(Table(title, ["Class", "Train", "Validation", "Held out"], rows))
+    unmeasured = [label for label in classes if not plates[label, HELD_OUT]]
+    if unmeasured and not snapshot.shortfall():
+        account.notes.append(f"Not yet measurable, with no plate held out: {listed(unmeasured)}.")

@@ -1,0 +1,57 @@
+"""Exports photos with the dish finder's outlines, for staff to correct in labelme."""
+
+import re
+from pathlib import Path, PurePosixPath
+
+from PIL import Image
+from sqlalchemy import select
+
+from petri_core.errors import PetriError
+from petri_core.intake.labelme import write_outline
+from petri_core.intake.originals import MissingPhotoError
+from petri_core.lab import Lab
+from petri_core.prepare.photo import Preparer
+from petri_core.progress import in_threads
+from petri_core.promotion.registry import champion_model
+from petri_core.promotion.store import load_bundle
+from petri_core.scoring.features import StoredPhotos
+from petri_core.storage.tables import Photo, Upload
+
+JPEG_START = b"\xff\xd8"
+
+
+def export_outlines(lab: Lab, out: Path, limit: int) -> int:
+    """Takes photos that have no outline yet, one a plate. Returns how many it wrote."""
+    finder = load_bundle(lab, champion_model(lab, "dish"))
+    preparer, photos = Preparer(finder.manifest.finder, finder.read), StoredPhotos(lab, finder.read)
+    present = select(Upload, Photo.plate).where(Upload.latest, ~Upload.removed)
+    with lab.db.reading() as session:
+        rows = session.execute(present.outerjoin(Photo, Photo.sha256 == Upload.sha256)).all()
+    outlined = {upload.outline.get("photo") for upload, _ in rows if upload.outline}
+    wanted = {plate: u for u, plate in rows if plate and u.sha256 not in outlined}
+    if not wanted:
+        raise PetriError("There is no photo without an outline. Add photos first.")
+    out.mkdir(parents=True, exist_ok=True)
+
+    def export(upload: Upload) -> bool:
+        sha256 = upload.sha256 or ""
+        name = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", PurePosixPath(upload.key).stem)[:50]
+        outline = out / f"{name}-{sha256[:8]}.json"
+        if outline.exists():  # someone may have corrected it
+            return False
+        try:
+            data = photos.original(sha256)
+        except MissingPhotoError:
+            return False
+        photo, dish = preparer.locate(data)
+        file, size = outline.with_suffix(".jpg"), (photo.width, photo.height)
+        if data.startswith(JPEG_START):
+            file.write_bytes(data)
+        else:  # labelme cannot open HEIC, among others
+            Image.fromarray(photo.rgb).save(file, quality=95)
+            size = photo.rgb.shape[1], photo.rgb.shape[0]
+        outline.write_bytes(write_outline(dish, file.name, *size))
+        return True
+
+    # In the order of hashes, which is a fair sample.
+    return sum(in_threads(export, [wanted[plate] for plate in sorted(wanted)[:limit]]))

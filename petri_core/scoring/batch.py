@@ -1,0 +1,140 @@
+"""Scores what is waiting under unlabelled/, new photos first."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import partial
+
+from sqlalchemy import func, or_, select, update
+
+from petri_core.intake.classes import ClassNames
+from petri_core.lab import Lab
+from petri_core.progress import Progress
+from petri_core.promotion.registry import reign
+from petri_core.promotion.store import load_bundle
+from petri_core.scoring.answers import answer, renamed
+from petri_core.scoring.log import append
+from petri_core.storage.database import chunks, note
+from petri_core.storage.tables import Champion, Model, Photo, Prediction, Upload, now
+
+log = logging.getLogger(__name__)
+
+BATCH = 64
+SCORABLE = (Upload.area == "unlabelled", Upload.kind == "photo", Upload.unreadable.is_(None))
+WAITING = Upload.prediction_id.is_(None) & Upload.latest & ~Upload.removed
+
+
+@dataclass
+class Scoring:
+    version: str | None = None
+    scored: int = 0
+    rescored: int = 0
+    need_review: int = 0
+    labels: Counter[str] = field(default_factory=Counter)
+    waiting: int = 0
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """A photo's probabilities, under the class names in the model's bundle."""
+
+    probabilities: list[tuple[str, float]]
+    dish_found: bool
+
+
+def queue_all(lab: Lab) -> None:
+    with lab.db.writing() as session:
+        present = update(Upload).where(*SCORABLE, Upload.latest, ~Upload.removed)
+        session.execute(present.where(Upload.prediction_id.is_not(None)).values(rescore=True))
+
+
+def score_due(lab: Lab) -> Scoring:
+    """Starts over whenever the champion changes, so that no answer comes from a former one."""
+    scoring = Scoring()
+    while (model := reign(lab, "classify").model) and not _score_with(lab, model, scoring):
+        log.info("The champion has changed; going on with the new one.")
+    with lab.db.writing() as session:
+        scoring.waiting = session.scalar(select(func.count()).where(*SCORABLE, WAITING)) or 0
+        if model:
+            note(session, "scoring")
+    return scoring
+
+
+def _score_with(lab: Lab, model: Model, scoring: Scoring) -> bool:
+    """Returns whether `model` stayed the champion to the end."""
+    scoring.version = model.version
+    due = select(Upload.id, Upload.sha256).where(*SCORABLE, or_(WAITING, Upload.rescore))
+    with lab.db.reading() as session:
+        queue = session.execute(due.order_by(Upload.prediction_id.is_not(None), Upload.id)).all()
+    if not queue:
+        return True
+    scorer = _Scorer(lab, model)
+    progress = Progress(log, "Scored", len(queue), "photo")
+    for batch in chunks(queue, BATCH):
+        results = scorer.score(sorted({sha256 for _, sha256 in batch if sha256}))
+        if not _record(lab, model, [upload_id for upload_id, _ in batch], results, scoring):
+            return False
+        progress.advance(len(batch))
+    return True
+
+
+class _Scorer:
+    def __init__(self, lab: Lab, model: Model) -> None:
+        from petri_core.scoring.classifier import Classifier
+        from petri_core.scoring.features import StoredPhotos
+
+        bundle = load_bundle(lab, model)
+        self._classifier, self._photos = Classifier(bundle), StoredPhotos(lab, bundle.read)
+
+    def score(self, hashes: Sequence[str]) -> dict[str, _Scored]:
+        """Leaves out photos that left the bucket before they were prepared."""
+        found: dict[str, bool] = {}
+        for recipe in self._classifier.recipes:
+            found = self._photos.prepared(recipe).fill(hashes)
+            hashes = [sha256 for sha256 in hashes if sha256 in found]
+        if not hashes:
+            return {}
+        rows = self._classifier.probabilities(partial(self._photos.compute, hashes))
+        return {
+            sha256: _Scored(list(zip(self._classifier.classes, row, strict=True)), found[sha256])
+            for sha256, row in zip(hashes, rows.tolist(), strict=True)
+        }
+
+
+def _record(
+    lab: Lab, model: Model, upload_ids: Sequence[int], results: dict[str, _Scored], scoring: Scoring
+) -> bool:
+    with lab.db.writing() as session:
+        if session.get_one(Champion, "classify").version != model.version:
+            return False
+        names = ClassNames(session)
+        still_due = (
+            select(Upload, Photo, Prediction.label)
+            .join(Photo, Photo.sha256 == Upload.sha256)
+            .outerjoin(Prediction, Prediction.id == Upload.prediction_id)
+            .where(Upload.id.in_(upload_ids), or_(WAITING, Upload.rescore))
+            .order_by(Upload.id)
+        )
+        entries = []
+        for upload, photo, previous_label in session.execute(still_due).all():
+            upload.rescore = False
+            if result := results.get(photo.sha256):
+                probabilities = renamed(result.probabilities, names)
+                given = answer(probabilities, dish_found=result.dish_found, settings=lab.settings)
+                prediction = Prediction(
+                    event="rescored" if upload.prediction_id else "scored",
+                    previous_label=previous_label,
+                    confirmed_label=photo.label,
+                    version=model.version,
+                    scored_at=now(),
+                    **asdict(given),
+                )
+                entries.append((upload, prediction))
+        append(session, entries)
+    for _, prediction in entries:
+        scoring.scored += prediction.event == "scored"
+        scoring.rescored += prediction.event == "rescored"
+        scoring.need_review += prediction.review_reason is not None
+        scoring.labels[prediction.label] += 1
+    return True

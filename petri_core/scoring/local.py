@@ -1,0 +1,124 @@
+"""The champions on files outside the bucket. Nothing is stored."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from petri_core.errors import PetriError, UnreadableError
+from petri_core.intake.classes import ClassNames
+from petri_core.intake.keys import SHEETS, is_litter
+from petri_core.intake.limits import check_file
+from petri_core.lab import Lab
+from petri_core.models.bundle import Recipe
+from petri_core.models.heads import Features
+from petri_core.prepare.cache import to_png
+from petri_core.prepare.photo import PreparedPhoto, Preparer
+from petri_core.progress import in_threads
+from petri_core.promotion.registry import champion_model
+from petri_core.promotion.store import load_bundle
+from petri_core.scoring.answers import answer, renamed
+from petri_core.scoring.classifier import Classifier, Extractor
+from petri_core.storage.bucket import files_below
+from petri_core.storage.database import chunks
+
+BATCH = 64
+CROP_SIZE = 320
+
+
+@dataclass(frozen=True)
+class _LocalPhoto:
+    path: Path
+    prepared: dict[Recipe, PreparedPhoto]
+    problem: str | None = None
+
+
+def predict(lab: Lab, paths: Sequence[Path]) -> Iterator[dict[str, Any]]:
+    """A row for each photo. One that cannot be read has a `problem` and no label."""
+    files = _photos_in(paths)
+    bundle = load_bundle(lab, model := champion_model(lab, "classify"))
+    classifier = Classifier(bundle)
+    with lab.db.reading() as session:
+        names = ClassNames(session)
+    preparer = Preparer(bundle.manifest.finder, bundle.read)
+    for batch in _prepared(files, preparer, classifier.recipes):
+        readable = [photo for photo in batch if not photo.problem]
+        rows = iter(classifier.probabilities(partial(_features, readable)) if readable else ())
+        for photo in batch:
+            row: dict[str, Any] = {"file": str(photo.path), "label": None, "confidence": None}
+            row |= {"needs_review": True, "review_reason": None, "probabilities": None}
+            if not photo.problem:
+                probabilities = renamed(zip(classifier.classes, next(rows), strict=True), names)
+                found = photo.prepared[classifier.recipes[0]].dish is not None
+                given = answer(probabilities, dish_found=found, settings=lab.settings)
+                row |= vars(given) | {"needs_review": given.review_reason is not None}
+            yield row | {"model_version": model.version, "problem": photo.problem}
+
+
+def crop(
+    lab: Lab, paths: Sequence[Path], out: Path, recipe_name: Literal["paper", "natural"]
+) -> Iterator[dict[str, Any]]:
+    """Writes each prepared dish under `out`, never over a file that is there."""
+    files = _photos_in(paths)
+    bundle = load_bundle(lab, champion_model(lab, "dish"))
+    recipe = Recipe(name=recipe_name, size=CROP_SIZE, finder=bundle.manifest.finder)
+    out.mkdir(parents=True, exist_ok=True)
+    for batch in _prepared(files, Preparer(recipe.finder, bundle.read), [recipe]):
+        for photo in batch:
+            row: dict[str, Any] = {
+                "file": str(photo.path),
+                "found": False,
+                "box": None,
+                "out": None,
+            }
+            if prepared := photo.prepared.get(recipe):
+                dish, size = prepared.dish, (prepared.width, prepared.height)
+                written = _write_beside(out, photo.path.stem, to_png(prepared.image))
+                box = dish.box(*size) if dish else (0, 0, *size)
+                row |= {"found": dish is not None, "box": list(box), "out": str(written)}
+            yield row | {"problem": photo.problem}
+
+
+def _write_beside(folder: Path, stem: str, png: bytes) -> Path:
+    path, number = folder / f"{stem}.png", 1
+    while path.exists() and path.read_bytes() != png:
+        number += 1
+        path = folder / f"{stem}-{number}.png"
+    path.write_bytes(png)
+    return path
+
+
+def _photos_in(paths: Sequence[Path]) -> list[Path]:
+    files = []
+    for path in paths:
+        if path.is_dir():
+            inside = (file for file in files_below(path) if file.suffix.lower() not in SHEETS)
+            files += [file for file in inside if not is_litter(file.relative_to(path).as_posix())]
+        else:
+            files.append(path)
+    if not any(file.exists() for file in files):
+        raise PetriError(f"There is no photo at {', '.join(map(str, paths[:3]))}.")
+    return files
+
+
+def _prepared(
+    files: Sequence[Path], preparer: Preparer, recipes: Sequence[Recipe]
+) -> Iterator[list[_LocalPhoto]]:
+    def prepare(path: Path) -> _LocalPhoto:
+        try:
+            check_file(path.name, path.stat().st_size)
+            data = path.read_bytes()
+            return _LocalPhoto(path, {recipe: preparer.prepare(data, recipe) for recipe in recipes})
+        except UnreadableError as error:
+            return _LocalPhoto(path, {}, str(error))
+        except OSError as error:
+            return _LocalPhoto(path, {}, f"{error.strerror}.")
+
+    return (in_threads(prepare, batch) for batch in chunks(files, BATCH))
+
+
+def _features(photos: Sequence[_LocalPhoto], extractor: Extractor) -> Features:
+    return extractor(np.stack([p.prepared[extractor.encoding.recipe].image for p in photos]))

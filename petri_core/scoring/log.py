@@ -1,0 +1,40 @@
+"""The log of answers, which other systems poll by id."""
+
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from petri_core.storage.tables import Photo, Prediction, Upload
+
+
+def append(session: Session, entries: Sequence[tuple[Upload, Prediction]]) -> None:
+    """Needs a writing transaction: writers take turns, so ids appear in rising order."""
+    last = session.scalar(select(func.max(Prediction.id))) or 0
+    # Ids never fall behind the clock, so after a restore they pass any cursor that a reader holds.
+    first = max(last + 1, time.time_ns() // 1000)
+    for number, (upload, prediction) in enumerate(entries, first):
+        prediction.id = upload.prediction_id = number
+        prediction.upload_id = upload.id
+        session.add(prediction)
+
+
+def amended(previous: Prediction, event: str, **changes: object) -> Prediction:
+    """A new row that repeats `previous`, apart from `changes`."""
+    kept = ("label", "confidence", "probabilities", "review_reason", "confirmed_label", "version")
+    values = {name: getattr(previous, name) for name in (*kept, "scored_at")} | changes
+    return Prediction(event=event, previous_label=previous.label, **values)
+
+
+def log_confirmations(session: Session) -> None:
+    """Tells readers of each scored photo that a person has labelled, relabelled or unlabelled."""
+    changed = session.execute(
+        select(Upload, Prediction, Photo.label)
+        .join(Prediction, Prediction.id == Upload.prediction_id)
+        .join(Photo, Photo.sha256 == Upload.sha256)
+        .where(Photo.label.is_distinct_from(Prediction.confirmed_label))
+        .order_by(Upload.id)
+    )
+    entries = [(u, amended(p, "confirmed", confirmed_label=label)) for u, p, label in changed]
+    append(session, entries)

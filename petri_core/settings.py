@@ -1,0 +1,233 @@
+"""Settings, from `$PETRI_HOME/petri.toml` and `PETRI_*` variables. Variables win."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from platformdirs import user_data_path
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import (
+    BaseSettings,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from petri_core.errors import PetriError
+from petri_core.promotion.rules import GateRules
+
+# PETRI_REAL_PLATES is read by the tests and benchmarks.
+OTHER_VARIABLES = {"home", "real_plates"}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class TrainingSettings(Section):
+    """Changes to the plan of a network. What is left unset keeps the model's own default."""
+
+    epochs: int | None = Field(None, ge=1)
+    patience: int | None = Field(None, ge=1)
+    batch_size: int | None = Field(None, ge=2)
+    draws_per_class: int | None = Field(None, ge=1)
+    rate_scale: float | None = Field(None, gt=0)
+    compile: Literal["auto", "always", "never"] | None = None
+
+
+class ModelSettings(TrainingSettings):
+    like: str | None = None
+    """For a model of your own: the built-in model that it starts as a copy of."""
+    backbone: str | None = None
+    """Any timm model name."""
+    pretrained: bool | None = None
+    size: int | None = Field(None, ge=32, le=1024)
+    """The side of the network's input, in pixels."""
+    recipe: Literal["paper", "natural"] | None = None
+    views: int | None = Field(None, ge=1, le=8)
+
+
+class DishSettings(Section):
+    start: Literal["pretrained", "yaml"] = "pretrained"
+    """`yaml` starts from random weights."""
+    drawn_plates: int = Field(0, ge=0)
+    """Drawn plates to add to the outlined photos that train."""
+    epochs: int = Field(60, ge=1)
+    size: int = Field(320, ge=64, multiple_of=32)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="PETRI_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        extra="forbid",
+        frozen=True,
+    )
+
+    database_url: SecretStr | None = None
+    s3_endpoint: str = ""
+    s3_bucket: str = "petri"
+    s3_access_key: str = ""
+    s3_secret_key: SecretStr = SecretStr("")
+    service_timeout: float = Field(30, gt=0)
+    """Seconds to wait for PostgreSQL or MinIO to answer."""
+
+    server_url: str = ""
+    """The Prefect server's address, when it is not the one that `petri up` runs here."""
+    ui_port: int = Field(4200, ge=1, le=65535)
+    timezone: str = ""
+    """The lab's, such as Europe/Paris. Empty means this machine's."""
+    retrain_cron: str = "0 2 * * *"
+    score_minutes: int = Field(10, ge=1)
+    worker_wait_minutes: float = Field(15, gt=0)
+    """How long a night waits for a live worker on the `gpu` pool."""
+    retry_seconds: list[float] = [10, 60, 300]
+    """The pauses before a step is tried again, when a service does not answer."""
+
+    class_folder: Literal["known", "first", "last"] = "known"
+    """Which folder is the class, when a photo lies several deep."""
+    plate_id_pattern: str = ""
+    """A regular expression that finds the plate id in a file's name."""
+    plate_id_days: int = Field(60, ge=1)
+    """An id that was out of use for longer belongs to a new plate."""
+
+    models: Annotated[list[str], NoDecode] = []
+    """The models of every night. Empty chooses by whether the `gpu` pool has a card."""
+    weights_folder: Path | None = None
+    """Pretrained weights for hosts that cannot reach the model hub."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    fresh_start_days: int = Field(30, ge=0)
+    """Fine-tuning continues from the last version for this long, then starts afresh."""
+    fresh_start_share: float = Field(0.1, ge=0, le=1)
+    """It also starts afresh when more than this share of its labels changed or left."""
+    training: TrainingSettings = TrainingSettings()
+    model: dict[str, ModelSettings] = {}
+    dish: DishSettings = DishSettings()
+    gate: GateRules = GateRules()
+
+    review_below: float = Field(0.8, ge=0, le=1)
+    """An answer with less confidence needs review."""
+    rescore_days: int = Field(7, ge=0)
+    """A new champion scores again the unconfirmed photos that are this young."""
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _names(cls, value: Any) -> Any:
+        return re.findall(r"[^\s,\[\]\"']+", value) if isinstance(value, str) else value
+
+    @field_validator("s3_endpoint", "server_url")
+    @classmethod
+    def _address(cls, value: str) -> str:
+        if "@" in value:
+            raise ValueError("must not hold a user name or password")
+        if value and not re.match(r"https?://[^/]+", value):
+            raise ValueError("must start with http:// or https://")
+        return value.rstrip("/")
+
+    @field_validator("s3_bucket")
+    @classmethod
+    def _bucket_name(cls, value: str) -> str:
+        if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]", value):
+            raise ValueError("must be 3 to 63 small letters, digits, dots and hyphens")
+        return value
+
+    @field_validator("plate_id_pattern")
+    @classmethod
+    def _pattern(cls, value: str) -> str:
+        try:
+            re.compile(value)
+        except re.error as error:
+            raise ValueError(f"is not a regular expression: {error}") from None
+        return value
+
+    @field_validator("timezone")
+    @classmethod
+    def _zone(cls, value: str) -> str:
+        try:
+            return value and ZoneInfo(value).key
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError("must be a zone's name, such as Europe/Paris") from None
+
+    @field_validator("weights_folder")
+    @classmethod
+    def _from_home(cls, value: Path | None) -> Path | None:
+        return value and home() / value.expanduser()
+
+    @model_validator(mode="after")
+    def _whole_s3_account(self) -> Self:
+        given = [self.s3_endpoint, self.s3_access_key, self.s3_secret_key.get_secret_value()]
+        if any(given) and not all(given):
+            raise ValueError("s3_endpoint, s3_access_key and s3_secret_key go together")
+        return self
+
+
+def home() -> Path:
+    return Path(os.environ.get("PETRI_HOME") or user_data_path("petri")).expanduser().absolute()
+
+
+def load_settings() -> Settings:
+    path = home() / "petri.toml"
+    try:
+        written = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+    except UnicodeDecodeError:
+        raise PetriError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise PetriError(f"{path} is not valid TOML: {error}.") from None
+    for key in written.keys() - Settings.model_fields.keys():
+        raise PetriError(f"{path}: {key} {_no_such_setting(key)}")
+    for variable in os.environ:
+        key = variable.lower().removeprefix("petri_").split("__")[0]
+        if variable.startswith("PETRI_") and key not in {*Settings.model_fields, *OTHER_VARIABLES}:
+            raise PetriError(f"The variable {variable} {_no_such_setting(key)}")
+    try:
+        return Settings(**written)
+    except ValidationError as error:
+        raise PetriError(f"{' '.join(_complaints(error))} See {path} and PETRI_*.") from None
+    except SettingsError as error:
+        raise PetriError(f"A PETRI_* variable is not valid JSON: {error}.") from None
+
+
+def _complaints(error: ValidationError) -> Iterator[str]:
+    """Never with the value, which may be a secret."""
+    for problem in error.errors():
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            yield f"{key} {_no_such_setting(str(problem['loc'][-1]))}"
+        else:
+            message = problem["msg"].removeprefix("Value error, ")
+            yield f"The setting {key}: {message}." if key else f"The settings {message}."
+
+
+def _no_such_setting(key: str) -> str:
+    sections = Settings, ModelSettings, DishSettings
+    known = {name for section in sections for name in section.model_fields} | set(vars(GateRules()))
+    if key.lower() in known:
+        return "is a setting, but not in this place or spelling."
+    close = difflib.get_close_matches(key.lower(), sorted(known), n=1)
+    return f"is not a setting. Did you mean {close[0]}?" if close else "is not a setting."

@@ -1,0 +1,79 @@
+"""Registers the work pools and the deployments. Doing it again changes only what has changed."""
+
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from prefect import get_client
+from prefect.client.schemas.actions import DeploymentUpdate, WorkPoolCreate
+from prefect.exceptions import ObjectAlreadyExists
+from prefect.schedules import Cron, Interval, Schedule
+from prefect.types.entrypoint import EntrypointType
+from prefect.workers.process import ProcessWorker
+from tzlocal import get_localzone_name
+
+from petri_core.candidates.lineup import choose, specs
+from petri_core.errors import PetriError
+from petri_core.settings import Settings
+from petri_flows import flows, steering
+
+POOLS = {
+    "cpu": "Takes in photos, prepares them, compares models and scores.",
+    "gpu": "Trains models. A worker with no card trains on its processor.",
+}
+FLOWS: list[Any] = [
+    flows.retrain,
+    flows.train,
+    flows.score,
+    steering.promote,
+    steering.rollback,
+    steering.pin,
+    steering.unpin,
+    steering.correct_label,
+    steering.rename_class,
+    steering.exclude_photo,
+]
+RUN_VARIABLES = {"PREFECT_LOGGING_EXTRA_LOGGERS": "petri_core,petri_flows"}
+
+
+def deploy(settings: Settings, *, scheduled: bool = True) -> None:
+    choose(settings, "classify", [], card=False)  # a wrong name fails now, not at 02:00
+    schedules = _schedules(settings) if scheduled else {}
+    with get_client(sync_client=True) as client:
+        for name, description in POOLS.items():
+            template = ProcessWorker.get_default_base_job_template()
+            pool = WorkPoolCreate(
+                name=name, type="process", description=description, base_job_template=template
+            )
+            with suppress(ObjectAlreadyExists):  # an admin may have made it another kind
+                client.create_work_pool(pool)
+        for flow in FLOWS:
+            deployment_id = flow.to_deployment(
+                flow.name,
+                description=flow.description.split("\n")[0],
+                schedule=schedules.get(flow.name),
+                work_pool_name="gpu" if flow is flows.train else "cpu",
+                job_variables={"env": RUN_VARIABLES},
+                entrypoint_type=EntrypointType.MODULE_PATH,
+            ).apply()
+            if flow is flows.retrain:
+                # The names depend on the settings, so the flow's signature cannot list them.
+                form = client.read_deployment(deployment_id).parameter_openapi_schema or {}
+                names = [*specs(settings, "classify"), *specs(settings, "dish")]
+                form["properties"]["models"] |= {"items": {"type": "string", "enum": names}}
+                client.update_deployment(
+                    deployment_id, DeploymentUpdate(parameter_openapi_schema=form)
+                )
+
+
+def _schedules(settings: Settings) -> dict[str, Schedule]:
+    """With a slug, a schedule that staff paused stays paused when it is registered again."""
+    zone = settings.timezone or get_localzone_name() or "UTC"
+    try:
+        nightly = Cron(settings.retrain_cron, timezone=zone, slug="nightly")
+    except ValueError as error:
+        raise PetriError(f"The setting retrain_cron or timezone is wrong: {error}") from None
+    return {
+        "retrain": nightly,
+        "score": Interval(timedelta(minutes=settings.score_minutes), slug="waiting-photos"),
+    }

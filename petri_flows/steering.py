@@ -1,0 +1,111 @@
+"""What staff decide by hand. Each docstring is the help that they read in the Prefect UI."""
+
+from typing import Literal
+
+from prefect import flow
+from prefect.runtime import flow_run
+
+from petri_core.intake import corrections
+from petri_core.lab import open_lab
+from petri_core.promotion import registry
+from petri_core.reports.account import Account
+from petri_flows.flows import then_score
+from petri_flows.steps import accounted, step
+
+# A change by hand is never tried again: if the first try got through, a second rollback would
+# withdraw another model.
+
+
+@flow(flow_run_name="promote {version}")
+@accounted
+def promote(version: str, pin: bool = False, reason: str = "") -> Account:
+    """Makes a stored model the champion, without comparing it.
+
+    Args:
+        version: The model's version, such as dinov2-probe-v3. Each retrain lists them.
+        pin: Also stop later nights from replacing it.
+        reason: Why, for the history.
+    """
+    decision = registry.promote(step(open_lab)(), version, by=_who(), reason=reason, pin=pin)
+    return then_score(Account(decision.reason))
+
+
+@flow(flow_run_name="roll back {task}")
+@accounted
+def rollback(task: Literal["classify", "dish"] = "classify", reason: str = "") -> Account:
+    """Withdraws the champion, restores and pins the one before, and corrects its answers.
+
+    Args:
+        task: `classify` is the model that labels plates; `dish` the one that finds the dish.
+        reason: Why, for the history.
+    """
+    decision = registry.rollback(step(open_lab)(), task, by=_who(), reason=reason)
+    return then_score(Account(decision.reason, to_do=["Mend the cause, then run `unpin`."]))
+
+
+@flow(flow_run_name="pin {task}")
+@accounted
+def pin(task: Literal["classify", "dish"] = "classify", reason: str = "") -> Account:
+    """Keeps the champion as it is. Nights still train and compare, but promote nothing.
+
+    Args:
+        task: `classify` is the model that labels plates; `dish` the one that finds the dish.
+        reason: Why, for the history.
+    """
+    return Account(registry.set_pin(step(open_lab)(), task, True, by=_who(), reason=reason).reason)
+
+
+@flow(flow_run_name="unpin {task}")
+@accounted
+def unpin(task: Literal["classify", "dish"] = "classify", reason: str = "") -> Account:
+    """Lets nights replace the champion again.
+
+    Args:
+        task: `classify` is the model that labels plates; `dish` the one that finds the dish.
+        reason: Why, for the history.
+    """
+    return Account(registry.set_pin(step(open_lab)(), task, False, by=_who(), reason=reason).reason)
+
+
+@flow(name="correct-label", flow_run_name="correct a label")
+@accounted
+def correct_label(photo: str, label: str, new_class: bool = False) -> Account:
+    """Gives one photo its right label. This beats its folder and any sheet uploaded before.
+
+    Args:
+        photo: Its file name or its path in the bucket, such as labelled/ecoli/IMG_0042.jpg.
+        label: The right class.
+        new_class: Turn this on if the class does not exist yet.
+    """
+    return Account(
+        corrections.correct_label(step(open_lab)(), photo, label, new_class=new_class, by=_who())
+    )
+
+
+@flow(name="rename-class", flow_run_name="rename a class")
+@accounted
+def rename_class(old: str, new: str) -> Account:
+    """Renames a class in the labels and in the champion's answers.
+
+    Args:
+        old: Its name now.
+        new: Its new name. Another class's name merges the two, for good. Its own name confirms a
+            class that was held as a likely typo.
+    """
+    return Account(corrections.rename_class(step(open_lab)(), old, new))
+
+
+@flow(name="exclude-photo", flow_run_name="exclude a photo")
+@accounted
+def exclude_photo(photo: str, undo: bool = False) -> Account:
+    """Leaves a photo out of all later training and comparing. The file stays where it is.
+
+    Args:
+        photo: Its file name or its path in the bucket, such as labelled/ecoli/IMG_0042.jpg.
+        undo: Let an excluded photo back in.
+    """
+    return Account(corrections.set_excluded(step(open_lab)(), photo, not undo))
+
+
+def _who() -> str:
+    return f"Prefect run {flow_run.id}"
