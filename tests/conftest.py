@@ -1,0 +1,77 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Two test processes share the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Neither a developer's own lab nor their own Prefect may be touched.
+for variable in list(os.environ):
+    if variable.startswith(("PETRI_", "PREFECT_")) and variable != "PETRI_REAL_PLATES":
+        del os.environ[variable]
+_scratch = tempfile.TemporaryDirectory(prefix="petri-test-")
+os.environ["PETRI_HOME"] = os.environ["PREFECT_HOME"] = _scratch.name
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.support.servers import Postgres
+
+    server = Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="session")
+def minio():
+    from tests.support.servers import Minio
+
+    server = Minio()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("PETRI_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def embedded(home):
+    """A folder and SQLite."""
+    from tests.support.bench import Bench
+
+    bench = Bench()
+    yield bench
+    bench.close()
+
+
+@pytest.fixture
+def served(home, postgres, minio, monkeypatch):
+    """MinIO and PostgreSQL."""
+    from tests.support.bench import Bench
+
+    for name, value in (postgres.new_database() | minio.new_bucket()).items():
+        monkeypatch.setenv(name, value)
+    bench = Bench()
+    yield bench
+    bench.close()
+
+
+@pytest.fixture(params=["embedded", "served"])
+def bench(request):
+    """Each set-up in turn."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def real_plates():
+    if not os.environ.get("PETRI_REAL_PLATES"):
+        pytest.skip("PETRI_REAL_PLATES names no folder of real plates")
+    return Path(os.environ["PETRI_REAL_PLATES"])

@@ -1,0 +1,1 @@
+"""What the tests stand on: real servers, drawn photos, and a lab to play with."""
