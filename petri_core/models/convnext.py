@@ -28,4 +28,6 @@ def convnext(blueprint: Blueprint, classes: int, pretrained: Pretrained | None) 
         RateGroup.of(HEAD_RATE, pool, head),
     ]
     blocks = [block for stage in trunk.stages for block in stage.blocks]
+    # Uncompiled, the four layer norms between the stages take a twentieth of a step.
+    blocks += [trunk.stem, second.downsample, third.downsample, fourth.downsample]
     return Network(Encoder(trunk, pool), head, rate_groups=groups, blocks=blocks)

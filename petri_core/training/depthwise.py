@@ -1,23 +1,21 @@
-"""ConvNeXt's 7×7 depthwise convolution as Triton kernels, for compiled training on a card.
+"""ConvNeXt's 7×7 depthwise convolution as a Triton kernel, for compiled training on a card.
 
-A thread takes one channel of one image row and walks along it with all 49 taps in registers, so
-each value that it loads is used seven times. Maps are (N, H, W, C). `taps` is (50, C): the
-kernel row by row, then the bias. Importing this module needs Triton.
+cuDNN's takes twice as long, forward and for the gradient of the maps. Its gradient of the weights
+is fast, and is kept. Importing this module needs Triton.
 """
 
-# mypy: allow-untyped-defs, allow-untyped-decorators, disable-error-code="assignment, misc"
+# Triton's compiler reads annotations itself, and cannot unpack into a tuple.
+# mypy: allow-untyped-defs, allow-untyped-decorators, no-check-untyped-defs
 # ruff: noqa: N803, RUF005
-# Triton's compiler reads the annotations itself, and cannot unpack into a tuple.
 
 from typing import Any
 
 import torch
-import triton
-import triton.language as tl
+import triton  # type: ignore[import-untyped, import-not-found, unused-ignore]
+import triton.language as tl  # type: ignore[import-untyped, import-not-found, unused-ignore]
 from torch import Tensor, nn
 
-_CONVOLVE = (256, 4)
-_GRADIENT = (128, 4, 4)
+_LANES = 256
 
 
 @triton.jit
@@ -31,117 +29,65 @@ def _column(at, y, live, H: tl.constexpr, ROW: tl.constexpr):
 
 
 @triton.jit
-def _convolve_kernel(
-    maps, taps, out, rows,
-    H: tl.constexpr, W: tl.constexpr, C: tl.constexpr, BACKWARD: tl.constexpr, LANES: tl.constexpr,
-):  # fmt: skip
+def _kernel(
+    maps, taps, out, rows, H: tl.constexpr, W: tl.constexpr, C: tl.constexpr, LANES: tl.constexpr
+):
+    """A lane walks along one channel of one image row with all 49 taps in registers."""
     lane = tl.program_id(0) * LANES + tl.arange(0, LANES)
     row, channel = lane // C, lane % C
     live, start = row < rows, row * (W * C) + channel
     weights = ()
     for tap in tl.static_range(49):
-        weights = weights + (tl.load(taps + (48 - tap if BACKWARD else tap) * C + channel),)
-    bias = tl.zeros([LANES], tl.float32) if BACKWARD else tl.load(taps + 49 * C + channel)
+        weights = weights + (tl.load(taps + tap * C + channel).to(tl.float32),)
 
     # While column x is read, sums[k] belongs to the output at x - 3 + k.
-    sums = (bias, bias, bias, bias, bias, bias, bias)
+    zero = tl.zeros([LANES], tl.float32)
+    sums = (zero, zero, zero, zero, zero, zero, zero)
     ahead = _column(maps + start, row % H, live, H, W * C)
     for x in range(W):
         values = ahead
         ahead = _column(maps + start + (x + 1) * C, row % H, live & (x + 1 < W), H, W * C)
-        moved = ()
+        added = ()
         for k in tl.static_range(7):
             total = sums[k]
             for i in tl.static_range(7):
                 total += values[i].to(tl.float32) * weights[i * 7 + 6 - k]
-            moved = moved + (total,)
-        tl.store(out + start + (x - 3) * C, moved[0], live & (x >= 3))
-        sums = (moved[1], moved[2], moved[3], moved[4], moved[5], moved[6], bias)
+            added = added + (total,)
+        tl.store(out + start + (x - 3) * C, added[0], live & (x >= 3))
+        sums = (added[1], added[2], added[3], added[4], added[5], added[6], zero)
     for k in tl.static_range(3):
         if W - 3 + k >= 0:
             tl.store(out + start + (W - 3 + k) * C, sums[k], live)
 
 
-@triton.jit
-def _tap_gradient_kernel(
-    maps, slopes, partial, rows,
-    H: tl.constexpr, W: tl.constexpr, C: tl.constexpr, BAND: tl.constexpr, LANES: tl.constexpr,
-):  # fmt: skip
-    lane = tl.program_id(0) * LANES + tl.arange(0, LANES)
-    band, channel = lane // C, lane % C
-    zero = tl.zeros([LANES], tl.float32)
-    sums = ()
-    for _ in tl.static_range(50):
-        sums = sums + (zero,)
-    for offset in range(BAND):
-        row = band * BAND + offset
-        live, start = row < rows, row * (W * C) + channel
-        # While column x is read, window[k] is the slope at x - 3 + k.
-        window = (zero, zero, zero)
-        for k in tl.static_range(4):
-            first = tl.load(slopes + start + k * C, live & (k < W), other=0.0)
-            window = window + (first.to(tl.float32),)
-        ahead = _column(maps + start, row % H, live, H, W * C)
-        for x in range(W):
-            values = ahead
-            ahead = _column(maps + start + (x + 1) * C, row % H, live & (x + 1 < W), H, W * C)
-            slope = tl.load(slopes + start + (x + 4) * C, live & (x + 4 < W), other=0.0)
-            moved = ()
-            for tap in tl.static_range(49):
-                moved = moved + (sums[tap] + values[tap // 7].to(tl.float32) * window[6 - tap % 7],)
-            sums = moved + (sums[49] + window[3],)
-            window = (
-                window[1], window[2], window[3], window[4], window[5], window[6],
-                slope.to(tl.float32),
-            )  # fmt: skip
-    for tap in tl.static_range(50):
-        tl.store(partial + (band * 50 + tap) * C + channel, sums[tap], band * BAND < rows)
-
-
 @torch.library.custom_op("petri::depthwise", mutates_args=())
-def convolve(maps: Tensor, taps: Tensor, dtype: torch.dtype, backward: bool) -> Tensor:
-    """With `backward`, the kernel is turned half round and has no bias."""
+def convolve(maps: Tensor, taps: Tensor) -> Tensor:
+    """Maps (N, H, W, C) by taps (7, 7, C), padded with zeros to keep their size."""
     n, h, w, c = maps.shape
-    out = maps.new_empty(maps.shape, dtype=dtype)
-    lanes, warps = _CONVOLVE
-    _convolve_kernel[(triton.cdiv(n * h * c, lanes),)](
-        maps.contiguous(), taps.contiguous(), out, n * h, h, w, c, backward, lanes, num_warps=warps
-    )
+    out = maps.new_empty(maps.shape)
+    programs = triton.cdiv(n * h * c, _LANES)
+    _kernel[(programs,)](maps.contiguous(), taps.contiguous(), out, n * h, h, w, c, _LANES)
     return out
 
 
-@torch.library.custom_op("petri::depthwise_tap_gradient", mutates_args=())
-def tap_gradient(maps: Tensor, slopes: Tensor) -> Tensor:
-    n, h, w, c = maps.shape
-    lanes, warps, band = _GRADIENT
-    bands = triton.cdiv(n * h, band)
-    partial = maps.new_empty((bands, 50, c), dtype=torch.float32)
-    _tap_gradient_kernel[(triton.cdiv(bands * c, lanes),)](
-        maps.contiguous(),
-        slopes.contiguous(),
-        partial,
-        n * h,
-        h,
-        w,
-        c,
-        band,
-        lanes,
-        num_warps=warps,
-    )
-    return partial.sum(dim=0)
+def _remember(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs)
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:2])
-
-
-def _differentiate(ctx: Any, slopes: Tensor) -> tuple[Tensor, Tensor, None, None]:
+def _differentiate(ctx: Any, slopes: Tensor) -> tuple[Tensor, Tensor]:
     maps, taps = ctx.saved_tensors
-    return convolve(slopes, taps, maps.dtype, True), tap_gradient(maps, slopes), None, None
+    channels = maps.shape[3]
+    of_weights = torch.nn.grad.conv2d_weight(
+        maps.permute(0, 3, 1, 2),
+        (channels, 1, 7, 7),
+        slopes.permute(0, 3, 1, 2),
+        padding=(3, 3),
+        groups=channels,
+    )
+    return convolve(slopes, taps.flip(0, 1)), of_weights[:, 0].permute(1, 2, 0)
 
 
-convolve.register_fake(lambda maps, taps, dtype, backward: maps.new_empty(maps.shape, dtype=dtype))
-tap_gradient.register_fake(lambda maps, _: maps.new_empty((50, maps.shape[3]), dtype=torch.float32))
+convolve.register_fake(lambda maps, taps: maps.new_empty(maps.shape))
 convolve.register_autograd(_differentiate, setup_context=_remember)
 
 
@@ -156,12 +102,12 @@ class Depthwise(nn.Conv2d):
             and (layer.kernel_size, layer.padding) == ((7, 7), (3, 3))
             and layer.stride == layer.dilation == (1, 1)
             and layer.padding_mode == "zeros"
-            and layer.bias is not None
         )
 
     def forward(self, input: Tensor) -> Tensor:
-        assert self.bias is not None
-        taps = torch.cat([self.weight.flatten(1).T, self.bias[None]])
         dtype = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled() else input.dtype
-        out: Tensor = convolve(input.permute(0, 2, 3, 1), taps, dtype, False)
+        maps, taps = input.permute(0, 2, 3, 1), self.weight[:, 0].permute(1, 2, 0)
+        out: Tensor = convolve(maps.to(dtype).contiguous(), taps.to(dtype).contiguous())
+        if self.bias is not None:
+            out = out + self.bias.to(dtype)
         return out.permute(0, 3, 1, 2)

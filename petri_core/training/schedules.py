@@ -9,7 +9,7 @@ FIRST_RESTART = 60
 
 
 def learning_rate(plan: Plan, peak: float, epoch: float) -> float:
-    """The rate of a group with this peak, after `epoch` epochs (1.5 is half-way into the second)."""
+    """The rate of a group with this peak, after `epoch` epochs, which need not be whole."""
     if plan.schedule == "warm-restarts":
         # A plan that ends before the first restart still gets to the bottom of its cosine.
         cycle = min(FIRST_RESTART, plan.epochs)
