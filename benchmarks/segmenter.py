@@ -66,8 +66,8 @@ def main() -> None:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--plates", type=int, default=1500, help="drawn plates to train on")
-    parser.add_argument("--epochs", type=int, default=15)
+    parser.add_argument("--plates", type=int, default=2000, help="drawn plates to train on")
+    parser.add_argument("--epochs", type=int, default=12)
     parser.add_argument("--size", type=int, default=320, help="the network's input, in pixels")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--unseen", type=int, default=300, help="drawn plates in each test set")

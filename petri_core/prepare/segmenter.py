@@ -78,15 +78,16 @@ _YAML = "yolov8n-seg.yaml"
 _STRIDE = 32
 _PADDING = 114  # the grey that Ultralytics' augmentation also fills with
 _CONFIDENCE = 0.25  # Ultralytics' default for prediction
-_BOX_SLACK = 0.01
+_BOX_SLACK = 0.01  # of the box, on each side: a box that is a little tight must not cut the dish
 _EDGE_GRID = 1024  # the outline is traced at this many cells a side
 _BATCH = 16
+_RATE = 0.002
+_RATE_FROM_PARENT = 0.0003  # one step at the full rate undoes much of what a parent knows
 
 _RECIPE = {
     "batch": _BATCH,
     "nbs": _BATCH,  # a step for every batch: a lab has too few outlines to accumulate four
     "optimizer": "AdamW",
-    "lr0": 0.002,
     "warmup_epochs": 1,
     "warmup_bias_lr": 0.0,
     "patience": 0,  # never stop early; the best epoch is kept
@@ -135,8 +136,8 @@ def train_segmenter(
     """Train, and return the weights of the epoch with the best validation mask IoU.
 
     With no validation photos, that is the last epoch. Photos are read once, one at a time.
-    `resume` is the last bytes given to `on_checkpoint`; it wins over `parent`, and `parent`
-    over `start`.
+    `parent` takes the place of `start`. To resume, call again with the same arguments and the
+    last bytes that `on_checkpoint` was given.
     """
     _check_size(size)
     if epochs < 1:
@@ -146,16 +147,18 @@ def train_segmenter(
         torch.manual_seed(seed)
         progress = _Progress.read(resume) if resume is not None else None
         if progress is None:
-            if parent is None:
-                parent = _untrained() if start == "yaml" else _pretrained(weights_folder, folder)
-            weights = _tensors(_network(parent))
+            if parent is not None:
+                weights = _tensors(_network(parent))
+            else:
+                weights = _untrained() if start == "yaml" else _pretrained(weights_folder, folder)
             progress = _Progress(epochs_done=0, latest=weights, best=weights, best_score=0.0)
         if progress.epochs_done >= epochs:
             return progress.best
 
         _write_dataset(training, folder, size)
         checks = [(_Letterbox.of(rgb, size), dish) for rgb, dish in validation]
-        overrides = {"epochs": epochs, "imgsz": size, "seed": seed}
+        rate = _RATE if parent is None else _RATE_FROM_PARENT
+        overrides = {"epochs": epochs, "imgsz": size, "seed": seed, "lr0": rate}
         trainer = _Trainer(folder, overrides, progress, checks, on_checkpoint)
         trainer.run()
         return trainer.progress.best
@@ -211,11 +214,15 @@ def _find(network: nn.Module, photo: _Letterbox) -> Dish | None:
     bounds = np.clip([centre - reach, centre + reach], photo.corner, photo.corner + photo.extent)
     (left, top), (right, bottom) = np.rint(bounds * _EDGE_GRID).astype(int)
     # Enlarging the logits, not the mask, places the edge between the mask's coarse cells.
-    inside = cv2.resize(logits, (_EDGE_GRID, _EDGE_GRID))[top:bottom, left:right] > 0
+    mask = (cv2.resize(logits, (_EDGE_GRID, _EDGE_GRID)) > 0).astype(np.uint8)
+    # Ultralytics rounds its training masks outwards, by about one pixel of the network's input.
+    across = 2 * round(_EDGE_GRID / len(photo.pixels)) + 1
+    trim = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (across, across))
+    inside = cv2.erode(mask, trim)[top:bottom, left:right]
     if not inside.any():
         return None
     contours, _ = cv2.findContours(
-        inside.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top)
+        inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top)
     )
     # Dishes are convex, so a dent is glare or writing.
     hull = cv2.convexHull(max(contours, key=cv2.contourArea)).reshape(-1, 2)
@@ -345,7 +352,7 @@ class _Trainer(SegmentationTrainer):
     def __init__(
         self,
         folder: Path,
-        overrides: Mapping[str, int],
+        overrides: Mapping[str, float],
         progress: _Progress,
         checks: list[tuple[_Letterbox, Dish | None]],
         on_checkpoint: Callable[[bytes], None] | None,
