@@ -1,7 +1,6 @@
 """The paper's PowerfulCNN, trained from scratch: pre-activation residual blocks with CBAM."""
 
 import torch
-from timm.layers.cbam import CbamModule
 from torch import Tensor, nn
 
 from petri_core.models.blueprint import Blueprint
@@ -13,14 +12,35 @@ STEM_WIDTH = 64
 STAGES = ((128, 1), (256, 2), (512, 2), (512, 2))  # channels, stride
 BLOCKS_A_STAGE = 3
 LAST_DROP_PATH = 0.15
+REDUCTION = 8
+
+
+class Attention(nn.Module):
+    """CBAM: a gate on each channel, then a gate on each place.
+
+    timm's takes its maxima with `amax`, whose gradient finds the maximum again by equality.
+    Compiled in bfloat16 nothing is equal, and the gradient is NaN. `max` keeps the index instead.
+    """
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        hidden = channels // REDUCTION
+        self.channel = nn.Sequential(
+            nn.Linear(channels, hidden), nn.ReLU(), nn.Linear(hidden, channels)
+        )
+        self.spatial = nn.Conv2d(2, 1, 7, padding=3, bias=False)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        places = maps.flatten(2)
+        gate = self.channel(places.mean(dim=2)) + self.channel(places.max(dim=2).values)
+        maps = maps * torch.sigmoid(gate)[:, :, None, None]
+        summary = torch.stack([maps.mean(dim=1), maps.max(dim=1).values], dim=3)
+        return maps * torch.sigmoid(self.spatial(summary.permute(0, 3, 1, 2)))
 
 
 class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int, drop_path: float) -> None:
         super().__init__()
-        attention = CbamModule(outputs, rd_ratio=1 / 8, mlp_bias=True)
-        # timm normalises the spatial gate; the paper's parameter count says that it does not.
-        attention.spatial.conv = nn.Conv2d(2, 1, 7, padding=3, bias=False)  # type: ignore[assignment]
         self.residual = nn.Sequential(
             nn.BatchNorm2d(inputs),
             nn.ReLU(),
@@ -28,7 +48,7 @@ class Block(nn.Module):
             nn.BatchNorm2d(outputs),
             nn.ReLU(),
             nn.Conv2d(outputs, outputs, 3, padding=1, bias=False),
-            attention,
+            Attention(outputs),
         )
         self.shortcut: nn.Module = nn.Identity()
         if stride != 1 or inputs != outputs:
@@ -43,7 +63,8 @@ class Block(nn.Module):
 
 
 def powerful_cnn(blueprint: Blueprint, classes: int, pretrained: Pretrained | None) -> Network:
-    rates = iter(torch.linspace(0, LAST_DROP_PATH, len(STAGES) * BLOCKS_A_STAGE).tolist())
+    depth = len(STAGES) * BLOCKS_A_STAGE
+    rates = (LAST_DROP_PATH * number / (depth - 1) for number in range(depth))
     blocks, width = [], STEM_WIDTH
     for channels, stride in STAGES:
         for index in range(BLOCKS_A_STAGE):

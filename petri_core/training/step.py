@@ -121,6 +121,9 @@ class Step:
             if sample.images.is_cuda:
                 self._prepare = torch.compile(_prepare, dynamic=False)
             self._rehearse(sample.clone())
+            # Fused bfloat16 rounds differently, which breaks some layers of some backbones.
+            gradients = [p.grad for p in self._network.parameters() if p.grad is not None]
+            torch.nn.utils.get_total_norm(gradients, error_if_nonfinite=True)
         except Exception as error:  # a missing compiler surfaces as any of a dozen types
             if is_out_of_memory(error):
                 raise

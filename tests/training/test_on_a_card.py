@@ -78,6 +78,15 @@ def test_a_graph_takes_the_same_steps_as_plain_code(monkeypatch):
     torch.testing.assert_close(weights_of(graphed), weights_of(plain), atol=0.01, rtol=0.01)
 
 
+def test_only_a_run_that_repays_it_is_compiled(monkeypatch):
+    short = train(toy_network(), QUICK, SIZE, tinted(30), tinted(0))
+    monkeypatch.setattr(step, "SECONDS_THAT_REPAY_COMPILING", 1e-3)
+    long = train(toy_network(), QUICK, SIZE, tinted(30), tinted(0))
+
+    assert "compiled blocks" not in short.speed_ups
+    assert "compiled blocks" in long.speed_ups
+
+
 def test_compiled_augmentation_on_a_card_equals_the_plain_one_on_a_processor():
     rng = np.random.default_rng(0)
     images = torch.from_numpy(tinted(64, 48).images)
