@@ -2,12 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test lint constraints
+.PHONY: install demo docker stack test lint constraints
 
 install: .venv/installed
 
 demo: install
 	$(BIN)/petri demo
+
+docker:
+	@$(PYTHON) -m infra.containers
+
+# With exec, a SIGTERM that make passes on reaches the stack itself.
+stack: .venv/installed-stack
+	@exec $(BIN)/python -m infra.stack
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(TESTS)
@@ -30,6 +37,10 @@ $(BIN)/python:
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv. PyTorch is several GB, so the first time takes a while."
 	$(PIP) --editable .
+	@touch $@
+
+.venv/installed-stack: .venv/installed
+	$(PIP) --editable '.[stack]'
 	@touch $@
 
 .venv/installed-dev: .venv/installed

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from petri_cli import models, photos, services
+from petri_cli import models, photos, services, setup, upkeep
 from petri_core.errors import PetriError, explained
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (photos.app, models.app, services.app):
+for group in (photos.app, models.app, services.app, upkeep.app, setup.app):
     app.add_typer(group)
 
 

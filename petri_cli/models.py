@@ -28,12 +28,15 @@ def retrain(
     from_scratch: Annotated[
         bool, typer.Option("--from-scratch", help="Do not continue from the last version.")
     ] = False,
+    every_night: Annotated[
+        bool, typer.Option("--every-night", help="Keep this choice of models for every night.")
+    ] = False,
 ) -> None:
     """Run the nightly job now, and wait for it."""
     from petri_core.lab import open_lab
     from petri_flows.night import retrain_now
 
-    print_account(retrain_now(open_lab(), task, models or [], from_scratch))
+    print_account(retrain_now(open_lab(), task, models or [], from_scratch, every_night))
 
 
 @app.command()
@@ -50,11 +53,12 @@ def crossval(
     from petri_core.candidates import crossval
     from petri_core.candidates.cards import has_card
     from petri_core.candidates.lineup import choose
+    from petri_core.candidates.usual import usual_models
     from petri_core.intake.catalogue import take_in
     from petri_core.lab import open_lab
 
     lab = open_lab()
-    names = choose(lab.settings, task, models or [], card=has_card())
+    names = choose(lab.settings, task, models or usual_models(lab, task), card=has_card())
     take_in(lab)
     results = crossval.crossval(lab, task, names, folds=folds, repeats=repeats)
     if all(result.problem for result in results):
@@ -139,9 +143,11 @@ def _set_pin(task: str, pinned: bool, reason: str) -> None:
 
 def _score_again() -> None:
     from petri_core.lab import open_lab
+    from petri_core.reports.results import write_results
     from petri_core.reports.runs import scoring_sentence
     from petri_core.scoring.batch import score_due
 
     lab = open_lab()
     with lab.db.lock("score"):
         print(scoring_sentence(score_due(lab)))
+        write_results(lab)

@@ -41,6 +41,7 @@ def score(
     from petri_core.intake.catalogue import take_in
     from petri_core.lab import open_lab
     from petri_core.promotion.registry import champion_model
+    from petri_core.reports.results import write_results
     from petri_core.reports.runs import scoring_account
     from petri_core.scoring.batch import queue_all, score_due
 
@@ -50,7 +51,7 @@ def score(
         champion_model(lab, "classify")
         if everything:
             queue_all(lab)
-        print_account(scoring_account(intake, score_due(lab)))
+        print_account(scoring_account(intake, score_due(lab), write_results(lab)))
 
 
 @app.command()

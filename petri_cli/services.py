@@ -31,7 +31,7 @@ def up(
         if not services.card:
             print("There is no card here, so the gpu worker trains on the processor.")
         print("Press Ctrl-C to stop.")
-        services.watch()
+        services.keep_running()
     print("Stopped.")
 
 
@@ -42,9 +42,9 @@ def deploy() -> None:
 
     address = _use_named_server()
     from petri_flows import deployments
-    from petri_flows.remote import reaching
+    from petri_flows.remote import connected
 
-    with reaching(address):
+    with connected(address):
         deployments.deploy(open_lab().settings)
     print(f"The flows are registered at {address}.")
 

@@ -19,11 +19,16 @@ class Lab:
 
 
 def open_lab() -> Lab:
-    """Creates the bucket and the tables on first use, and migrates them after an upgrade."""
     settings = load_settings()
+    db = open_database(settings)
+    return Lab(settings, open_bucket(settings), db)
+
+
+def open_database(settings: Settings) -> Database:
+    """Creates the tables on first use, and migrates them after an upgrade."""
     db = Database(_database_url(settings), timeout=settings.service_timeout)
     db.migrate()
-    return Lab(settings, _bucket(settings), db)
+    return db
 
 
 def _database_url(settings: Settings) -> URL:
@@ -43,7 +48,8 @@ def _database_url(settings: Settings) -> URL:
     )
 
 
-def _bucket(settings: Settings) -> Bucket:
+def open_bucket(settings: Settings) -> Bucket:
+    """Creates it on first use."""
     if not settings.s3_endpoint:
         for area in ("labelled", "unlabelled", "outlines"):
             (home() / "bucket" / area).mkdir(parents=True, exist_ok=True)

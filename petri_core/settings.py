@@ -26,6 +26,7 @@ from pydantic_settings import (
     SettingsConfigDict,
     SettingsError,
 )
+from tzlocal import get_localzone_name
 
 from petri_core.errors import PetriError
 from petri_core.promotion.rules import GateRules
@@ -64,9 +65,10 @@ class ModelSettings(TrainingSettings):
 class DishSettings(Section):
     start: Literal["pretrained", "yaml"] = "pretrained"
     """`yaml` starts from random weights."""
-    drawn_plates: int = Field(0, ge=0)
-    """Drawn plates to add to the outlined photos that train."""
-    epochs: int = Field(60, ge=1)
+    drawn_plates: int | None = Field(None, ge=0)
+    """Drawn plates to add to the outlined photos. Unset is 2,000 from `yaml`, and else none."""
+    epochs: int | None = Field(None, ge=1)
+    """Unset follows from the number of photos."""
     size: int = Field(320, ge=64, multiple_of=32)
 
 
@@ -96,8 +98,21 @@ class Settings(BaseSettings):
     score_minutes: int = Field(10, ge=1)
     worker_wait_minutes: float = Field(15, gt=0)
     """How long a night waits for a live worker on the `gpu` pool."""
+    crash_after_seconds: int = Field(120, gt=30)
+    """A run whose heartbeat, every 30 s, has been missing for this long counts as crashed."""
     retry_seconds: list[float] = [10, 60, 300]
     """The pauses before a step is tried again, when a service does not answer."""
+
+    notify_url: SecretStr | None = None
+    """Where news and faults go: a mail or chat address in Apprise's form."""
+    silent_hours: float = Field(48, gt=0)
+    """It is a fault when no retrain has finished for this long."""
+    backup_folder: Path | None = None
+    backup_cron: str = "0 0 * * *"
+    backups_kept: int = Field(14, ge=1)
+    tidy_cron: str = "0 1 * * *"
+    keep_days: int = Field(14, ge=0)
+    """How long candidates that never became champion, and prepared unlabelled photos, are kept."""
 
     class_folder: Literal["known", "first", "last"] = "known"
     """Which folder is the class, when a photo lies several deep."""
@@ -124,6 +139,9 @@ class Settings(BaseSettings):
     """An answer with less confidence needs review."""
     rescore_days: int = Field(7, ge=0)
     """A new champion scores again the unconfirmed photos that are this young."""
+
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone or get_localzone_name() or "UTC")
 
     @classmethod
     def settings_customise_sources(
@@ -174,7 +192,7 @@ class Settings(BaseSettings):
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError("must be a zone's name, such as Europe/Paris") from None
 
-    @field_validator("weights_folder")
+    @field_validator("weights_folder", "backup_folder")
     @classmethod
     def _from_home(cls, value: Path | None) -> Path | None:
         return value and home() / value.expanduser()
@@ -191,14 +209,18 @@ def home() -> Path:
     return Path(os.environ.get("PETRI_HOME") or user_data_path("petri")).expanduser().absolute()
 
 
-def load_settings() -> Settings:
+def written_settings() -> dict[str, Any]:
     path = home() / "petri.toml"
     try:
-        written = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+        return tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
     except UnicodeDecodeError:
         raise PetriError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise PetriError(f"{path} is not valid TOML: {error}.") from None
+
+
+def load_settings() -> Settings:
+    path, written = home() / "petri.toml", written_settings()
     for key in written.keys() - Settings.model_fields.keys():
         raise PetriError(f"{path}: {key} {_no_such_setting(key)}")
     for variable in os.environ:

@@ -12,7 +12,8 @@ import httpx
 from prefect import Flow, get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.deployments import run_deployment
-from prefect.states import Cancelled, Cancelling, Crashed
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Cancelled, Cancelling
 
 from petri_core.candidates.orders import Candidate, Order, trained
 from petri_core.lab import Lab
@@ -22,8 +23,6 @@ from petri_flows.steps import in_prefect, run_within, step
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1
-# A run holds its order's lock from just after it starts until just before it ends.
-UNLOCKED_SECONDS = 120
 
 
 def fill_orders(lab: Lab, train: Flow[..., Any], orders: Sequence[Order]) -> list[Candidate]:
@@ -32,6 +31,12 @@ def fill_orders(lab: Lab, train: Flow[..., Any], orders: Sequence[Order]) -> lis
         endings = step(train_on_gpu_pool)(lab, orders)
     else:
         endings = [run_within(train, order=order).headline for order in orders]
+    return step(collect_candidates)(lab, orders, endings)
+
+
+def collect_candidates(
+    lab: Lab, orders: Sequence[Order], endings: Sequence[str]
+) -> list[Candidate]:
     # The registry says what was trained. A run's state can be wrong either way after a kill.
     return [
         Candidate(order.model, model, trained_now=True)
@@ -43,7 +48,7 @@ def fill_orders(lab: Lab, train: Flow[..., Any], orders: Sequence[Order]) -> lis
 
 def train_on_gpu_pool(lab: Lab, orders: Sequence[Order]) -> list[str]:
     """Returns how each run ended."""
-    runs: dict[UUID, Order] = {}
+    runs: list[UUID] = []
     endings: dict[UUID, str] = {}
     with get_client(sync_client=True) as client:
         try:
@@ -52,15 +57,15 @@ def train_on_gpu_pool(lab: Lab, orders: Sequence[Order]) -> list[str]:
                 run: Any = run_deployment(
                     "train/train", None, parameters, flow_run_name=name, timeout=0
                 )
-                runs[run.id] = order
-            watch = _Watch(lab, client)
+                runs.append(run.id)
+            watch = _Watch(client, lab.settings.worker_wait_minutes)
             while waiting := [run_id for run_id in runs if run_id not in endings]:
                 time.sleep(POLL_SECONDS)
                 for run_id in waiting:
-                    if ending := watch.ending(run_id, runs[run_id]):
+                    if ending := watch.ending(run_id):
                         endings[run_id] = ending
         finally:
-            for run_id in runs.keys() - endings.keys():
+            for run_id in set(runs) - set(endings):
                 with suppress(httpx.HTTPError):
                     state = client.read_flow_run(run_id).state
                     if state and not state.is_final():
@@ -70,34 +75,35 @@ def train_on_gpu_pool(lab: Lab, orders: Sequence[Order]) -> list[str]:
 
 
 class _Watch:
-    """Prefect shows a run as waiting or running for ever when its worker is gone."""
+    """A run whose worker is gone would wait for ever. Once it runs, its heartbeat is watched."""
 
-    def __init__(self, lab: Lab, client: SyncPrefectClient) -> None:
-        self._lab, self._client = lab, client
-        self._last_sign: dict[UUID, float] = {}
+    def __init__(self, client: SyncPrefectClient, wait_minutes: float) -> None:
+        self._client, self._wait_minutes = client, wait_minutes
+        self._last_hope: dict[UUID, float] = {}
 
-    def ending(self, run_id: UUID, order: Order) -> str | None:
-        state = self._client.read_flow_run(run_id).state
-        if state is None or state.is_final():
-            return (state and state.message) or "Its run ended without a word."
-        wait_minutes = self._lab.settings.worker_wait_minutes
-        if state.is_scheduled():
-            alive = has_live_worker(self._client, "gpu")
-            patience, give_up = wait_minutes * 60, Cancelled
-            why = f"The gpu pool had no live worker for {wait_minutes:g} minutes. Start one."
-        else:
-            with self._lab.db.lock(order.lock, wait=False) as free:
-                alive = not free
-            patience = (
-                min(UNLOCKED_SECONDS, wait_minutes * 60)
-                if state.is_running()
-                else wait_minutes * 60
-            )
-            give_up = Crashed
-            why = "Its run died with its worker. The next retrain goes on from its last checkpoint."
-        if alive or run_id not in self._last_sign:
-            self._last_sign[run_id] = time.monotonic()
-        if time.monotonic() - self._last_sign[run_id] < patience:
+    def ending(self, run_id: UUID) -> str | None:
+        try:
+            return self._ending(run_id)
+        except httpx.HTTPError:
+            log.warning("The Prefect server does not answer. Training goes on meanwhile.")
+            self._last_hope.clear()
             return None
-        self._client.set_flow_run_state(run_id, give_up(message=why), force=True)
+
+    def _ending(self, run_id: UUID) -> str | None:
+        try:
+            state = self._client.read_flow_run(run_id).state
+        except ObjectNotFound:
+            return "Its run was deleted."
+        if state is None or state.is_final():
+            return (state and state.message) or "Its run was stopped."
+        queued = state.is_scheduled() and has_live_worker(self._client, "gpu")
+        if state.is_running() or queued or run_id not in self._last_hope:
+            self._last_hope[run_id] = time.monotonic()
+        if time.monotonic() - self._last_hope[run_id] < self._wait_minutes * 60:
+            return None
+        why = (
+            f"No worker of the gpu pool took it up within {self._wait_minutes:g} minutes. "
+            "Start one, then run `retrain` again."
+        )
+        self._client.set_flow_run_state(run_id, Cancelled(message=why), force=True)
         return why

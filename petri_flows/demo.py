@@ -41,7 +41,7 @@ def play(say: Callable[[str], None], keep: Path | None) -> None:
         for number, (title, (labelled, unlabelled)) in enumerate(NIGHTS.items(), 1):
             say(f"\n=== Night {number}: {title} ===")
             _upload(seeds, labelled, unlabelled)
-            say(retrain_now(lab, "classify", ["dinov2-probe"], from_scratch=False).text())
+            say(retrain_now(lab, "classify", ["dinov2-probe"]).text())
         say(f"\n=== What other systems read ===\n{QUERY};\n")
         with lab.db.reading() as session:
             result = session.execute(text(QUERY))

@@ -10,12 +10,12 @@ from prefect.exceptions import ObjectAlreadyExists
 from prefect.schedules import Cron, Interval, Schedule
 from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
-from tzlocal import get_localzone_name
 
 from petri_core.candidates.lineup import choose, specs
 from petri_core.errors import PetriError
 from petri_core.settings import Settings
-from petri_flows import flows, steering
+from petri_flows import flows, steering, upkeep
+from petri_flows.notices import HEARTBEAT_SECONDS, TAG, register_automations
 
 POOLS = {
     "cpu": "Takes in photos, prepares them, compares models and scores.",
@@ -32,8 +32,13 @@ FLOWS: list[Any] = [
     steering.correct_label,
     steering.rename_class,
     steering.exclude_photo,
+    upkeep.tidy,
+    upkeep.backup,
 ]
-RUN_VARIABLES = {"PREFECT_LOGGING_EXTRA_LOGGERS": "petri_core,petri_flows"}
+RUN_VARIABLES = {
+    "PREFECT_LOGGING_EXTRA_LOGGERS": "petri_core,petri_flows",
+    "PREFECT_FLOWS_HEARTBEAT_FREQUENCY": str(HEARTBEAT_SECONDS),
+}
 
 
 def deploy(settings: Settings, *, scheduled: bool = True) -> None:
@@ -47,11 +52,13 @@ def deploy(settings: Settings, *, scheduled: bool = True) -> None:
             )
             with suppress(ObjectAlreadyExists):  # an admin may have made it another kind
                 client.create_work_pool(pool)
+        register_automations(client, settings)
         for flow in FLOWS:
             deployment_id = flow.to_deployment(
                 flow.name,
                 description=flow.description.split("\n")[0],
-                schedule=schedules.get(flow.name),
+                tags=[TAG],
+                schedules=[schedules[flow.name]] if flow.name in schedules else [],
                 work_pool_name="gpu" if flow is flows.train else "cpu",
                 job_variables={"env": RUN_VARIABLES},
                 entrypoint_type=EntrypointType.MODULE_PATH,
@@ -68,12 +75,14 @@ def deploy(settings: Settings, *, scheduled: bool = True) -> None:
 
 def _schedules(settings: Settings) -> dict[str, Schedule]:
     """With a slug, a schedule that staff paused stays paused when it is registered again."""
-    zone = settings.timezone or get_localzone_name() or "UTC"
-    try:
-        nightly = Cron(settings.retrain_cron, timezone=zone, slug="nightly")
-    except ValueError as error:
-        raise PetriError(f"The setting retrain_cron or timezone is wrong: {error}") from None
-    return {
-        "retrain": nightly,
-        "score": Interval(timedelta(minutes=settings.score_minutes), slug="waiting-photos"),
+    crons = {"retrain": settings.retrain_cron, "tidy": settings.tidy_cron}
+    crons |= {"backup": settings.backup_cron} if settings.backup_folder else {}
+    schedules = {
+        "score": Interval(timedelta(minutes=settings.score_minutes), slug="waiting-photos")
     }
+    for name, cron in crons.items():
+        try:
+            schedules[name] = Cron(cron, timezone=settings.zone().key, slug="nightly")
+        except ValueError:
+            raise PetriError(f'{name}_cron is not a cron line. "0 2 * * *" is 02:00.') from None
+    return schedules

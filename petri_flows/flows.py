@@ -1,25 +1,31 @@
 """The nightly loop. Each docstring is the help that staff read in the Prefect UI."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Literal
 
 from prefect import flow
-from prefect.runtime import flow_run
 
 from petri_core.candidates import cards, lineup
 from petri_core.candidates.candidate import prepare, train_candidate
 from petri_core.candidates.orders import Candidate, Order, order_wave
+from petri_core.candidates.usual import keep_choice, usual_models
 from petri_core.intake.catalogue import take_in
 from petri_core.intake.snapshot import Snapshot, freeze, load_snapshot
 from petri_core.lab import Lab, open_lab
 from petri_core.promotion.comparison import compare, promote_winner
 from petri_core.promotion.evaluation import evaluate
+from petri_core.promotion.registry import tell_of_changes
 from petri_core.reports.account import Account, figure
 from petri_core.reports.night import METRIC_NAMES, night_account, record_night
+from petri_core.reports.results import write_results
 from petri_core.reports.runs import scoring_account
 from petri_core.scoring.batch import queue_all, score_due
 from petri_flows import children
+from petri_flows.history import on_schedule, skip_missed_runs
+from petri_flows.notices import tell, tell_retrained
 from petri_flows.steps import accounted, in_prefect, run_within, step
 
 log = logging.getLogger(__name__)
@@ -30,22 +36,29 @@ log = logging.getLogger(__name__)
 def retrain(
     task: Literal["classify", "dish"] = "classify",
     models: list[str] = [],  # noqa: B006  Prefect's form needs a plain default
+    every_night: bool = False,
     from_scratch: bool = False,
 ) -> Account:
     """Learns from new labels, promotes the best model if it beats the champion, and scores.
 
     Args:
-        task: `classify` trains the models that label plates. `dish` trains the one that finds the
-            dish in a photo, from the outlines under outlines/.
-        models: The models to train. Choose none for the lab's usual ones.
-        from_scratch: Start from the beginning, not from each model's last version.
+        task: Leave it at "classify" for the model that labels plates. "dish" trains the one that
+            finds the dish in a photo, from the outlines under outlines/.
+        models: The kinds of model to try. Leave it empty for the lab's usual ones. dinov2-probe
+            takes minutes; the others need a graphics card or many hours.
+        every_night: Keep this choice of models for every night. With none chosen, nights go back
+            to the default ones.
+        from_scratch: Start from the beginning instead of from each model's last version. Slower,
+            and seldom needed.
     """
     lab = step(open_lab)()
     card = cards.pool_has_card(lab) if in_prefect() else cards.has_card()
-    chosen = lineup.choose(lab.settings, task, models, card=card)
-    with lab.db.lock(f"retrain-{task}", wait=not _on_schedule()) as alone:
-        if not alone:
-            return Account("Another retrain is running, so this one was skipped.")
+    wanted = models if models or every_night else usual_models(lab, task)
+    chosen = lineup.choose(lab.settings, task, wanted, card=card)
+    kept = [keep_choice(lab, task, models)] if every_night else []
+    with turn(lab, f"retrain-{task}") as ours:
+        if not ours:
+            return Account("Another retrain is running, so this one was skipped.", idle=True)
         intake = step(take_in)(lab)
         snapshot = step(freeze)(lab, task)
         comparison = None
@@ -54,7 +67,10 @@ def retrain(
             comparison = step(compare)(lab, snapshot, candidates)
             step(promote_winner)(lab, comparison)
         account = then_score(night_account(lab, intake, snapshot, comparison))
+        account.notes += kept
         step(record_night)(lab, task, account)
+    if not account.failed:
+        tell_retrained()
     return account
 
 
@@ -63,7 +79,7 @@ def _train_all(
 ) -> list[Candidate]:
     candidates: list[Candidate] = []
     for wave in lineup.waves(lab.settings, snapshot.task, chosen):
-        orders, settled = order_wave(lab, snapshot, wave, chosen, candidates, from_scratch)
+        orders, settled = step(order_wave)(lab, snapshot, wave, chosen, candidates, from_scratch)
         candidates += settled
         if orders:
             step(prepare)(lab, snapshot, orders)
@@ -104,25 +120,33 @@ def score(everything: bool = False) -> Account:
         everything: Also score again the photos that have an answer already.
     """
     lab = step(open_lab)()
-    with lab.db.lock("score", wait=not _on_schedule()) as alone:
-        if not alone:
-            return Account("Another run is scoring, so this one was skipped.")
+    with turn(lab, "score") as ours:
+        if not ours:
+            return Account("Another run is scoring, so this one was skipped.", idle=True)
+        if in_prefect():
+            tell_of_changes(lab, partial(tell, "the champion has changed", once=False))
         intake = step(take_in)(lab)
         if everything:
             step(queue_all)(lab)
-        return scoring_account(intake, step(score_due)(lab))
+        scoring = step(score_due)(lab)
+        return scoring_account(intake, scoring, step(write_results)(lab))
 
 
 def then_score(account: Account) -> Account:
     """Scoring follows whatever may have changed the champion. Its failure undoes none of that."""
     scoring = run_within(score)
     if scoring.failed:
-        account.to_do.append(f"Scoring failed. {scoring.headline}")
+        account.alert(f"Scoring failed. {scoring.headline}")
     else:
-        account.notes.append(scoring.headline)
+        account.notes += [scoring.headline, *scoring.notes]
     return account
 
 
-def _on_schedule() -> bool:
-    """A person's run waits its turn. Missed schedules arrive all at once, and need only one."""
-    return in_prefect() and "auto-scheduled" in flow_run.tags
+@contextmanager
+def turn(lab: Lab, lock: str) -> Iterator[bool]:
+    """A person's run waits for its turn. A scheduled one does not, since the next will do."""
+    scheduled = in_prefect() and on_schedule()
+    if scheduled:
+        skip_missed_runs()
+    with lab.db.lock(lock, wait=not scheduled) as ours:
+        yield ours

@@ -1,5 +1,6 @@
 """A Prefect server and both workers on this machine, started and stopped together."""
 
+import logging
 import os
 import signal
 import socket
@@ -9,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from typing import NoReturn
 
 import httpx
 from filelock import Timeout
@@ -20,22 +21,45 @@ from petri_core.lab import Lab
 from petri_core.settings import home
 from petri_flows.server import address_file, point_at, server_folder, server_lock
 
+log = logging.getLogger(__name__)
+
 HOST = "127.0.0.1"
 START_SECONDS = 300
 STOP_SECONDS = 15
-# Two runs on one card would share its memory. A `cpu` run mostly waits, so that pool has no limit.
-WORKER_OPTIONS = {"cpu": [], "gpu": ["--limit", "1"]}
+RESTART_SECONDS = 3
+LOG_BYTES = 20 * 2**20
+# Two runs on one card would share its memory. Scoring needs room beside a retrain that waits.
+WORKER_OPTIONS = {"cpu": ["--limit", "5"], "gpu": ["--limit", "1"]}
 
 
-@dataclass(frozen=True)
 class _Service:
-    name: str
-    process: subprocess.Popen[bytes]
-    log: Path
+    """In a process group of its own, so that the runs it starts are stopped with it."""
 
-    def check(self) -> None:
-        if self.process.poll() is not None:
-            raise PetriError(f"The {self.name} has stopped. Its log is {self.log}.")
+    def __init__(self, name: str, command: list[str]) -> None:
+        self.name, self._command = name, command
+        self.log = server_folder() / f"{name.replace(' ', '-')}.log"
+        self.log.write_bytes(b"")
+        self.start()
+
+    def start(self) -> None:
+        with self.log.open("ab") as output:
+            self.process = subprocess.Popen(
+                self._command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd=server_folder(),
+                start_new_session=True,
+            )
+
+    def signal(self, number: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, number)
+
+    def stopped(self) -> str | None:
+        if self.process.poll() is None:
+            return None
+        return f"The {self.name} has stopped. Its log is {self.log}."
 
 
 @dataclass(frozen=True)
@@ -44,12 +68,17 @@ class Services:
     card: bool
     started: list[_Service]
 
-    def watch(self) -> None:
-        """Returns only by raising: on Ctrl-C, or when a service stops."""
+    def keep_running(self) -> NoReturn:
+        """Until Ctrl-C. Nobody is there at night to start what has stopped."""
         while True:
+            time.sleep(RESTART_SECONDS)
             for service in self.started:
-                service.check()
-            time.sleep(1)
+                if news := service.stopped():
+                    log.warning(f"{news} Starting it again.")
+                    service.signal(signal.SIGKILL)
+                    service.start()
+                elif service.log.stat().st_size > LOG_BYTES:
+                    service.log.write_bytes(service.log.read_bytes()[-LOG_BYTES // 2 :])
 
 
 def worker_command(pool: str) -> list[str]:
@@ -112,43 +141,28 @@ def _free_port(port: int) -> int:
 
 @contextmanager
 def _running(commands: dict[str, list[str]]) -> Iterator[list[_Service]]:
-    """Each in a process group of its own, so that the runs it starts are stopped with it."""
     services = []
     try:
         for name, command in commands.items():
-            log = server_folder() / f"{name.replace(' ', '-')}.log"
-            with log.open("wb") as output:
-                process = subprocess.Popen(
-                    command,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    cwd=server_folder(),
-                    start_new_session=True,
-                )
-            services.append(_Service(name, process, log))
+            services.append(_Service(name, command))
         yield services
     finally:
         for service in services:
-            _signal_group(service, signal.SIGTERM)
+            service.signal(signal.SIGTERM)
         deadline = time.monotonic() + STOP_SECONDS
         for service in services:
             with suppress(subprocess.TimeoutExpired):
                 service.process.wait(max(0, deadline - time.monotonic()))
-            _signal_group(service, signal.SIGKILL)
+            service.signal(signal.SIGKILL)
             service.process.wait()
-
-
-def _signal_group(service: _Service, number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(service.process.pid, number)
 
 
 def _wait_until(service: _Service, url: str) -> None:
     deadline = time.monotonic() + START_SECONDS
     with httpx.Client(trust_env=False) as client:
         while time.monotonic() < deadline:
-            service.check()
+            if news := service.stopped():
+                raise PetriError(news)
             with suppress(httpx.TransportError):
                 if client.get(url).is_success:
                     return

@@ -11,11 +11,22 @@ from petri_core.storage.database import noted
 from petri_flows.server import point_at, running_server
 
 
-def retrain_now(lab: Lab, task: Task, models: Sequence[str], from_scratch: bool) -> Account:
+def retrain_now(
+    lab: Lab,
+    task: Task,
+    models: Sequence[str],
+    from_scratch: bool = False,
+    every_night: bool = False,
+) -> Account:
     choose(lab.settings, task, models, card=False)  # a wrong name fails before Prefect is loaded
     address = running_server(lab.settings)
     point_at(address, own=not lab.settings.server_url)
-    parameters = {"task": task, "models": list(models), "from_scratch": from_scratch}
+    parameters = {
+        "task": task,
+        "models": list(models),
+        "from_scratch": from_scratch,
+        "every_night": every_night,
+    }
     if address is None:
         from petri_flows.flows import retrain
         from petri_flows.steps import run_here

@@ -28,14 +28,16 @@ POLL_SECONDS = 0.5
 
 
 @contextmanager
-def reaching(address: str) -> Iterator[None]:
+def connected(address: str) -> Iterator[SyncPrefectClient]:
+    """Explains what goes wrong with the server, for a command's user."""
     try:
-        yield
+        with get_client(sync_client=True) as client:
+            yield client
     except ObjectNotFound:
         raise PetriError(
             f"The server at {address} lacks petri's flows. Run `petri deploy`."
         ) from None
-    except httpx.HTTPError as error:
+    except (httpx.HTTPError, RuntimeError) as error:
         raise UnavailableError(
             f"The Prefect server at {address} cannot be used ({str(error).splitlines()[0]}). "
             "Check that it is running, and its login in PREFECT_API_AUTH_STRING."
@@ -48,7 +50,7 @@ def has_live_worker(client: SyncPrefectClient, pool: str) -> bool:
 
 def run_and_wait(address: str, name: str, wait_minutes: float, **parameters: Any) -> State[Any]:
     """Passes on what petri logs in the run and in the runs that it starts."""
-    with reaching(address), get_client(sync_client=True) as client:
+    with connected(address) as client:
         deployment = client.read_deployment_by_name(f"{name}/{name}")
         run = client.create_flow_run_from_deployment(deployment.id, parameters=parameters)
         log.info(f"Running at {address}/v2/runs/flow-run/{run.id}")

@@ -9,15 +9,18 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from prefect import Flow, State, task
+from prefect import Flow, State, tags, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
+from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
 from petri_core.errors import PetriError, UnavailableError, explained
 from petri_core.reports.account import Account, escaped
 from petri_core.settings import load_settings
+from petri_flows.history import on_schedule
+from petri_flows.notices import IDLE, TAG, tell
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -75,13 +78,20 @@ def accounted(work: Callable[P, Account]) -> Callable[P, State[Account]]:
         _publish(account)
         if account.failed:
             return Failed(message=account.verdict, data=PetriError(account.verdict))
-        return Completed(message=account.verdict, data=account)
+        name = IDLE if account.idle and on_schedule() else "Completed"
+        return Completed(name=name, message=account.verdict, data=account)
 
     return run
 
 
 def _publish(account: Account) -> None:
     create_markdown_artifact(account.markdown(), description=escaped(account.verdict))
+    # What happens to a run inside another is told by the outer one.
+    if flow_run.parent_flow_run_id is None:
+        if account.failed:
+            tell(f"{flow_run.flow_name} failed", account.headline)
+        elif account.to_tell:
+            tell("someone needs to act", " ".join(account.to_tell))
 
 
 def run_here(flow: Flow[..., Any], **parameters: Any) -> Account:
@@ -93,7 +103,8 @@ def run_here(flow: Flow[..., Any], **parameters: Any) -> Account:
 def run_within(flow: Flow[..., Any], **parameters: Any) -> Account:
     """Runs a flow as part of this one, in this process. Its failure is reported, not raised."""
     try:
-        account: Account = flow(**parameters) if in_prefect() else run_here(flow, **parameters)
+        with tags(TAG):
+            account: Account = flow(**parameters) if in_prefect() else run_here(flow, **parameters)
     except Exception as error:
         if not isinstance(error, PetriError | OSError):
             logging.getLogger(__name__).exception(f"{flow.name} failed.")

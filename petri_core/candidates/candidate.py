@@ -64,6 +64,8 @@ def train_candidate(lab: Lab, order: Order) -> Model:
     )
     checkpoints = f"system/checkpoints/{order.model}"
     checkpoint = f"{checkpoints}/{order.key}-{parent or 'afresh'}.safetensors"
+    for outdated in {entry.key for entry in lab.bucket.entries(checkpoints)} - {checkpoint}:
+        lab.bucket.delete(outdated)
     resume = None
     with suppress(MissingObjectError):
         resume = lab.bucket.read(checkpoint)
@@ -79,8 +81,7 @@ def train_candidate(lab: Lab, order: Order) -> Model:
     )
     bundle = fit(job, spec)
     model = _register(lab, order, bundle, parent, time.monotonic() - started)
-    for entry in list(lab.bucket.entries(checkpoints)):
-        lab.bucket.delete(entry.key)
+    lab.bucket.delete(checkpoint)
     return model
 
 

@@ -32,7 +32,9 @@ def find_parent(
     withdrawn = {v for model in models if model.withdrawn for v in (model.version, *model.sources)}
     barred = withdrawn | descendants(models, withdrawn)
     usable = [
-        m for m in models if m.name == order.model and not m.damaged and m.version not in barred
+        m
+        for m in models
+        if m.name == order.model and not (m.damaged or m.pruned) and m.version not in barred
     ]
     if order.from_scratch or not usable:
         return None

@@ -96,7 +96,7 @@ def trained(lab: Lab, order: Order) -> Model | None:
         model
         for model in models
         if model.training_key == order.key
-        and not model.damaged
+        and not (model.damaged or model.pruned)
         and (model.withdrawn or model.version not in tainted)
         and not (order.from_scratch and model.parent)
     ]

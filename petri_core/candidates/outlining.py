@@ -1,5 +1,6 @@
 """Fits the dish segmenter on outlined photos."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
@@ -19,6 +20,11 @@ from petri_core.prepare.photo import FINDING_SIDE
 from petri_core.promotion.outlines import corners, outline_scores, true_dish
 from petri_core.synthetic.outlined import draw_outlined
 
+DRAWN_PLATES = 2000
+# How many photos a run is shown in all. From random weights, 16,000 are about the fewest that do.
+PHOTOS_AFRESH, PHOTOS_TUNING = 24_000, 8_000
+FEWEST_EPOCHS, MOST_EPOCHS = 3, 200
+
 
 def fit_segmenter(job: Job, spec: Segmenter) -> Bundle:
     def outlined(examples: Sequence[Example]) -> Iterator[tuple[NDArray[np.uint8], Dish | None]]:
@@ -26,10 +32,15 @@ def fit_segmenter(job: Job, spec: Segmenter) -> Bundle:
             yield decode(job.photos.original(example.sha256), FINDING_SIDE).rgb, true_dish(example)
 
     parent = job.parent and job.parent.manifest.finder.weights
+    afresh = spec.start == "yaml" and not parent
+    drawn = (
+        DRAWN_PLATES * (spec.start == "yaml") if spec.drawn_plates is None else spec.drawn_plates
+    )
+    epochs = math.ceil((PHOTOS_AFRESH if afresh else PHOTOS_TUNING) / (len(job.training) + drawn))
     tensors = segmenter.train_segmenter(
-        chain(outlined(job.training), draw_outlined(spec.drawn_plates, job.settings.seed)),
+        chain(outlined(job.training), draw_outlined(drawn, job.settings.seed)),
         outlined(job.validation),
-        epochs=spec.epochs,
+        epochs=spec.epochs or min(max(epochs, FEWEST_EPOCHS), MOST_EPOCHS),
         size=spec.size,
         seed=job.settings.seed,
         start=spec.start,

@@ -43,7 +43,7 @@ class _File:
 
 def scan(lab: Lab) -> tuple[int, int]:
     """Returns how many files were read, and how many have gone."""
-    _check_marker(lab)
+    check_marker(lab)
     listed = {
         _printable(entry.key): entry
         for area in SCANNED
@@ -77,8 +77,8 @@ def mark_changed(session: Session) -> None:
     note(session, "catalogue")
 
 
-def _check_marker(lab: Lab) -> None:
-    """An unmounted disk or a wrong bucket would otherwise pass for staff deleting everything."""
+def check_marker(lab: Lab) -> str:
+    """Returns the lab's id. Without it, a wrong or lost bucket would pass for staff's deletions."""
     with lab.db.reading() as session:
         expected = noted(session, "bucket").get("id")
     try:
@@ -95,8 +95,9 @@ def _check_marker(lab: Lab) -> None:
         raise PetriError(
             f"The bucket {lab.bucket.address} is not the one that this database describes: "
             f"{MARKER} is {'different' if found else 'missing'}. Nothing was changed. "
-            "Check the bucket's name and its disk, or restore its system/ folder."
+            "Check the bucket's name and its disk, or use `petri restore`."
         )
+    return found
 
 
 def _printable(key: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from petri_core.errors import DamagedBundleError, PetriError
-from petri_core.fingerprint import sha256
+from petri_core.fingerprint import fingerprint, sha256
 from petri_core.models.blueprint import Blueprint
 
 FORMAT = 1
@@ -42,6 +42,10 @@ class Encoding:
     """A pretrained backbone as it came. Its views are averaged into one row of features."""
     views: int
     weights: str
+
+    @property
+    def key(self) -> str:
+        return fingerprint(asdict(self))
 
 
 @dataclass(frozen=True, kw_only=True)

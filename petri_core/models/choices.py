@@ -47,8 +47,8 @@ class Segmenter:
     """The YOLOv8n-seg dish finder."""
 
     start: Literal["pretrained", "yaml"]
-    drawn_plates: int
-    epochs: int
+    drawn_plates: int | None
+    epochs: int | None
     size: int
 
 

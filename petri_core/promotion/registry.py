@@ -1,6 +1,6 @@
 """The champion of each task, and every change to it. Each change is one transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from petri_core.errors import PetriError
 from petri_core.lab import Lab
 from petri_core.promotion.store import load_whole_bundle
+from petri_core.storage.database import note, noted
 from petri_core.storage.tables import Champion, Decision, Model, Photo, Prediction, Upload, now
 from petri_core.text import listed
 
@@ -45,7 +46,9 @@ def find_model(lab: Lab, version: str) -> Model:
     with lab.db.reading() as session:
         if model := session.get(Model, version.strip()):
             return model
-        newest = session.scalars(select(Model.version).order_by(Model.number.desc())).all()
+        newest = session.scalars(
+            select(Model.version).where(~Model.pruned).order_by(Model.number.desc())
+        ).all()
     raise PetriError(
         f"There is no model {version.strip()}. The versions are: {listed(newest, 12)}."
     )
@@ -64,12 +67,17 @@ def settle(lab: Lab, compared_with: Reign, decision: Decision) -> bool:
 def promote(lab: Lab, version: str, *, by: str, reason: str = "", pin: bool = False) -> Decision:
     """A person's choice, which skips the gate. A pin stays as it is unless `pin` sets it."""
     model = find_model(lab, version)
-    load_whole_bundle(lab, model)
+    if not model.pruned:
+        load_whole_bundle(lab, model)
     with lab.db.writing() as session:
+        restored = session.get_one(Model, model.version)
+        if restored.pruned:
+            raise PetriError(
+                f"{model.version} was deleted as an old candidate. See `petri models`."
+            )
         champion = session.get_one(Champion, model.task)
         if champion.version == model.version:
             raise PetriError(f"{model.version} is the champion already.")
-        restored = session.get_one(Model, model.version)
         restored.withdrawn = restored.damaged = False
         champion.pinned = champion.pinned or pin
         after = "It is pinned." if champion.pinned else "A later night may replace it."
@@ -126,6 +134,17 @@ def set_pin(lab: Lab, task: str, pinned: bool, *, by: str, reason: str = "") -> 
         return _enact(
             lab, session, champion, _by_hand("kept", champion.version, sentence, reason, by)
         )
+
+
+def tell_of_changes(lab: Lab, tell: Callable[[str], None]) -> None:
+    """Passes on each change of champion that has not been told yet, whoever made it."""
+    with lab.db.reading() as session:
+        untold = Decision.id > noted(session, "told").get("up_to", 0)
+        changes = session.scalars(select(Decision).where(untold, Decision.action != "kept")).all()
+    for change in sorted(changes, key=lambda change: change.id):
+        tell(change.reason)
+        with lab.db.writing() as session:
+            note(session, "told", up_to=change.id)
 
 
 def descendants(models: Sequence[Model], ancestors: set[str]) -> set[str]:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+ALL_WELL = "Nobody needs to act."
 # An underscore inside a word starts nothing in Markdown, and file names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|#$~&]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)|(?<=www)\.")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -22,9 +23,12 @@ class Account:
     """What happened and why."""
     to_do: list[str] = field(default_factory=list)
     """What needs a person."""
+    to_tell: list[str] = field(default_factory=list)
+    """Those of `to_do` that are worth a message to someone who is not looking."""
     notes: list[str] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     failed: bool = False
+    idle: bool = False
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Account":
@@ -34,11 +38,16 @@ class Account:
     def verdict(self) -> str:
         if self.failed:
             return self.headline
-        return f"{self.headline} {' '.join(self.to_do) or 'Nobody needs to act.'}"
+        return f"{self.headline} {' '.join(self.to_do) or ALL_WELL}"
+
+    def alert(self, line: str) -> None:
+        self.to_do.append(line)
+        self.to_tell.append(line)
 
     def markdown(self) -> str:
         blocks = [f"**{escaped(self.headline)}**"]
         blocks += [f"To do: {escaped(line)}" for line in self.to_do]
+        blocks += [] if self.to_do or self.failed else [ALL_WELL]
         blocks += map(escaped, self.notes)
         for table in self.tables:
             lines = [[escaped(cell) for cell in row] for row in (table.header, *table.rows)]

@@ -26,13 +26,14 @@ def night_account(
     else:
         account = Account(_headline(lab, comparison), tables=[_candidates(comparison)])
         failed = [candidate for candidate in comparison.candidates if candidate.failure]
-        account.to_do += [f"{c.name} failed. {c.failure}" for c in failed]
+        for candidate in failed:
+            account.alert(f"{candidate.name} failed. {candidate.failure}")
         if len(failed) == len(comparison.candidates):
             account.failed = True
             account.headline = " ".join(["No model could be trained.", *account.to_do])
-            account.to_do = []
+            account.to_do, account.to_tell = [], []
         if refused_too_often(lab, snapshot.task):
-            account.to_do.append("Three challengers running were refused. Read champion_history.")
+            account.alert("Three challengers running were refused. Read champion_history.")
     current = reign(lab, snapshot.task)
     if current.pinned:
         account.to_do.append(f"{current.version} is pinned. Unpin it to let nights promote again.")

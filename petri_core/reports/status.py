@@ -1,18 +1,28 @@
 """How things stand, from the database alone."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import func, select
 
+from petri_core.candidates.usual import usual_models
 from petri_core.intake.catalogue import problems
 from petri_core.lab import Lab
 from petri_core.promotion.registry import reign
 from petri_core.reports.account import Account, Table, figure
 from petri_core.reports.runs import with_problems
-from petri_core.scoring.batch import SCORABLE, WAITING
-from petri_core.storage.tables import Champion, Evaluation, Fact, Model, Photo, Upload
-from petri_core.text import counted
+from petri_core.scoring.batch import SCORABLE, TO_REVIEW, WAITING
+from petri_core.storage.tables import (
+    Champion,
+    Evaluation,
+    Fact,
+    Model,
+    Photo,
+    Prediction,
+    Upload,
+    now,
+)
+from petri_core.text import counted, listed
 
 
 def status(lab: Lab) -> Account:
@@ -32,6 +42,11 @@ def status(lab: Lab) -> Account:
             account.to_do.append(f"{current.version} is damaged. Retrain, or roll back.")
     with lab.db.reading() as session:
         night, scoring = session.get(Fact, "night classify"), session.get(Fact, "scoring")
+        backup = session.get(Fact, "backup")
+        doubtful = select(func.count(Upload.id)).join(
+            Prediction, Prediction.id == Upload.prediction_id
+        )
+        to_review = session.scalar(doubtful.where(Upload.latest, ~Upload.removed, TO_REVIEW))
         waiting = session.scalar(select(func.count(Upload.id)).where(*SCORABLE, WAITING)) or 0
         labelled = select(Photo.label, func.count(Photo.plate.distinct()), func.count())
         classes = session.execute(labelled.where(Photo.label.is_not(None)).group_by(Photo.label))
@@ -39,12 +54,19 @@ def status(lab: Lab) -> Account:
             [label or "", f"{plates:,}", f"{photos:,}"] for label, plates, photos in classes
         )
         troubles = problems(session)
+    if night and night.value["failed"]:
+        account.to_do.append("The last retrain failed. `petri doctor` looks for the cause.")
+    elif night and now() - night.noted_at > timedelta(hours=lab.settings.silent_hours):
+        account.to_do.append("Nights have stopped. `petri doctor` looks for the cause.")
+    account.to_do += night.value["to_tell"] if night else []
     account.notes += [
         f"Last retrain: {_when(night.noted_at)}. {night.value['headline']}"
         if night
         else "No retrain has run yet.",
-        f"Waiting to be scored: {counted(waiting, 'photo')}."
+        f"Waiting to be scored: {counted(waiting, 'photo')}. To review: {to_review:,}."
         + (f" Last scoring: {_when(scoring.noted_at)}." if scoring else ""),
+        f"Nightly models: {listed(usual_models(lab, 'classify') or lab.settings.models) or 'the default ones'}.",
+        f"Last backup: {_when(backup.noted_at) if backup else 'never'}.",
         f"Dish finder: {finder.version}.",
         f"Bucket: {lab.bucket.address}",
         f"Database: {lab.db.address}",
@@ -61,6 +83,7 @@ def model_rows(lab: Lab) -> list[dict[str, Any]]:
         select(Model, Evaluation.value, Evaluation.held_out_plates, Champion.pinned)
         .outerjoin(Evaluation, (Evaluation.version == Model.version) & Evaluation.id.in_(newest))
         .outerjoin(Champion, Champion.version == Model.version)
+        .where(~Model.pruned)
         .order_by(Model.number.desc())
     )
     with lab.db.reading() as session:

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 BATCH = 64
 SCORABLE = (Upload.area == "unlabelled", Upload.kind == "photo", Upload.unreadable.is_(None))
 WAITING = Upload.prediction_id.is_(None) & Upload.latest & ~Upload.removed
+TO_REVIEW = Prediction.review_reason.is_not(None) & Prediction.confirmed_label.is_(None)
+NEW_FIRST = (Upload.prediction_id.is_not(None), Upload.id)
 
 
 @dataclass
@@ -66,7 +68,7 @@ def _score_with(lab: Lab, model: Model, scoring: Scoring) -> bool:
     scoring.version = model.version
     due = select(Upload.id, Upload.sha256).where(*SCORABLE, or_(WAITING, Upload.rescore))
     with lab.db.reading() as session:
-        queue = session.execute(due.order_by(Upload.prediction_id.is_not(None), Upload.id)).all()
+        queue = session.execute(due.order_by(*NEW_FIRST)).all()
     if not queue:
         return True
     scorer = _Scorer(lab, model)
@@ -114,7 +116,7 @@ def _record(
             .join(Photo, Photo.sha256 == Upload.sha256)
             .outerjoin(Prediction, Prediction.id == Upload.prediction_id)
             .where(Upload.id.in_(upload_ids), or_(WAITING, Upload.rescore))
-            .order_by(Upload.id)
+            .order_by(*NEW_FIRST)
         )
         entries = []
         for upload, photo, previous_label in session.execute(still_due).all():

@@ -2,12 +2,10 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict
 
 import numpy as np
 from sqlalchemy import select
 
-from petri_core.fingerprint import fingerprint
 from petri_core.intake.originals import read_original, source_keys
 from petri_core.lab import Lab
 from petri_core.models.bundle import Files, Recipe
@@ -49,7 +47,7 @@ class StoredPhotos:
         encoding = extractor.encoding
         if not (encoding.frozen or self._cache_trained):
             return self.compute(hashes, extractor)
-        key = fingerprint(asdict(encoding))
+        key = encoding.key
         views = 1 if encoding.frozen else encoding.views
         features: Features | None = None
         progress = Progress(log, "Have the features of", len(hashes), "photo")

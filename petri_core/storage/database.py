@@ -12,7 +12,7 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.orm import Session
 
 from petri_core.errors import PetriError, UnavailableError
-from petri_core.storage.tables import Fact, now
+from petri_core.storage.tables import VIEWS, Fact, Table, now
 
 T = TypeVar("T")
 
@@ -66,27 +66,48 @@ class Database:
         with (self._file_lock if self._file else self._advisory_lock)(name, wait) as taken:
             yield taken
 
+    @contextmanager
+    def frozen_view(self) -> Iterator[Session]:
+        """Every query sees the database as the first one did. Writers go on."""
+        with self.reading() as session:
+            if self._file:
+                session.execute(text("BEGIN"))
+            else:
+                session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
+            yield session
+
     def migrate(self) -> None:
         if self._revision() == HEAD:
             return
-        from alembic import command
-        from alembic.config import Config
-        from alembic.util import CommandError
-
         with self.lock("migrate"):
             if self._file:
                 with self.reading() as session:
                     session.execute(text("PRAGMA journal_mode=WAL"))
             with self.writing() as session:
-                config = Config(attributes={"connection": session.connection()})
-                config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-                try:
-                    command.upgrade(config, "head")
-                except CommandError:
-                    raise PetriError(
-                        f"The database {self.address} was written by a newer petri. "
-                        "Upgrade petri on this host."
-                    ) from None
+                self.upgrade(session)
+
+    def upgrade(self, session: Session, revision: str = "head") -> None:
+        from alembic import command
+        from alembic.config import Config
+        from alembic.util import CommandError
+
+        config = Config(attributes={"connection": session.connection()})
+        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        try:
+            command.upgrade(config, revision)
+        except CommandError:
+            raise PetriError(
+                f"The database {self.address} was written by a newer petri. "
+                "Upgrade petri on this host."
+            ) from None
+
+    def rebuild(self, session: Session, revision: str) -> None:
+        """Drops petri's views and tables, and makes them anew as they were at `revision`."""
+        for view in VIEWS:
+            session.execute(text(f"DROP VIEW {view}"))
+        Table.metadata.drop_all(session.connection())
+        session.execute(text("DROP TABLE petri_revision"))
+        self.upgrade(session, revision)
 
     def _revision(self) -> str | None:
         with self.reading() as session:

@@ -20,6 +20,15 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+VIEWS = (
+    "current_predictions",
+    "prediction_log",
+    "photo_status",
+    "model_scores",
+    "champion_history",
+    "service_health",
+)
+
 
 def now() -> datetime:
     return datetime.now(UTC)
@@ -212,6 +221,8 @@ class Model(Table):
     seconds: Mapped[float] = mapped_column(default=0.0)
     withdrawn: Mapped[bool] = mapped_column(default=False)
     damaged: Mapped[bool] = mapped_column(default=False)
+    pruned: Mapped[bool] = mapped_column(default=False)
+    """Its bundle has been deleted. Its scores stay."""
 
 
 class Evaluation(Table):

@@ -41,14 +41,15 @@ def photo(seed, look=0):
 
 
 class Bench:
-    def __init__(self):
+    def __init__(self, always=""):
+        self._always = always
         self._seeds = count(1000)
         home().mkdir(parents=True, exist_ok=True)
         self.lab = None
         self.configure("")
 
     def configure(self, toml, models=QUICK_PROBE):
-        (home() / "petri.toml").write_text(f"{toml}\n{models}")
+        (home() / "petri.toml").write_text(f"{self._always}\n{toml}\n{models}")
         self.close()
         self.lab = open_lab()
 
@@ -127,14 +128,14 @@ class Bench:
         return self.sql("SELECT * FROM champion_history ORDER BY id")
 
 
-def petri(*arguments, fails=False, **variables):
+def petri(*arguments, fails=False, output=None, **variables):
     """Runs the command in a new process. Returns stdout, or stderr when it is meant to fail."""
     done = subprocess.run(
         [*PETRI, *map(str, arguments)], env=os.environ | variables, capture_output=True, text=True
     )
     assert "Traceback" not in done.stderr, done.stderr
     assert (done.returncode != 0) == fails, done.stdout + done.stderr
-    return done.stderr if fails else done.stdout
+    return getattr(done, output or ("stderr" if fails else "stdout"))
 
 
 def petri_json(*arguments):

@@ -85,9 +85,9 @@ def upgrade() -> None:
         op.execute(f"CREATE VIEW {name} AS {query}")
     op.execute("""
         INSERT INTO models (version, number, task, name, training_key, sources, classes,
-            trained_at, seconds, withdrawn, damaged)
+            trained_at, seconds, withdrawn, damaged, pruned)
         VALUES ('geometric-1', 0, 'dish', 'geometric', '', '[]', '[]',
-            CURRENT_TIMESTAMP, 0, FALSE, FALSE)""")
+            CURRENT_TIMESTAMP, 0, FALSE, FALSE, FALSE)""")
     op.execute("""
         INSERT INTO champions (task, version, pinned, revision)
         VALUES ('classify', NULL, FALSE, 0), ('dish', 'geometric-1', FALSE, 0)""")
@@ -148,6 +148,7 @@ def _create_tables() -> None:
         sa.Column("seconds", sa.Double(), nullable=False),
         sa.Column("withdrawn", sa.Boolean(), nullable=False),
         sa.Column("damaged", sa.Boolean(), nullable=False),
+        sa.Column("pruned", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("version"),
         sa.UniqueConstraint("number"),
     )

@@ -1,0 +1,18 @@
+"""The models that staff have chosen for every night. Their choice beats the setting `models`."""
+
+from collections.abc import Sequence
+
+from petri_core.lab import Lab
+from petri_core.storage.database import note, noted
+from petri_core.text import listed
+
+
+def usual_models(lab: Lab, task: str) -> list[str]:
+    with lab.db.reading() as session:
+        return list(noted(session, f"usual {task}").get("names", []))
+
+
+def keep_choice(lab: Lab, task: str, names: Sequence[str]) -> str:
+    with lab.db.writing() as session:
+        note(session, f"usual {task}", names=list(names))
+    return f"From now on, every night trains {listed(names) or 'the default models'}."

@@ -1,0 +1,1 @@
+"""Keeping a lab healthy with nobody watching: backups, pruning and the doctor."""

@@ -1,0 +1,130 @@
+"""Deletes what no night will need again, so that storage grows only with photos and champions."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import get_args
+
+from sqlalchemy import delete, func, select, update
+
+from petri_core.errors import DamagedBundleError
+from petri_core.intake.scan import check_marker
+from petri_core.intake.snapshot import Task
+from petri_core.lab import Lab
+from petri_core.models.bundle import Encoding
+from petri_core.progress import in_threads
+from petri_core.promotion.store import load_bundle
+from petri_core.storage.database import chunks
+from petri_core.storage.tables import (
+    Champion,
+    Decision,
+    Evaluation,
+    Feature,
+    Model,
+    Photo,
+    Prediction,
+    Prepared,
+    now,
+)
+
+
+@dataclass(frozen=True)
+class Pruned:
+    models: list[str]
+    files: int
+    features: int
+
+
+def prune(lab: Lab) -> Pruned | None:
+    """None when a night or a backup is under way, either of which may be using anything."""
+    with ExitStack() as stack:
+        locks = ["tidy", *(f"retrain-{task}" for task in get_args(Task))]
+        if not all(stack.enter_context(lab.db.lock(name, wait=False)) for name in locks):
+            return None
+        with lab.db.lock("intake"):
+            check_marker(lab)
+        # Records go first: a kill then leaves files that the next run deletes, and no broken model.
+        dropped, kept, in_use = _retire_models(lab)
+        encodings = _encodings(lab, in_use)
+        with lab.db.writing() as session:
+            unused = Feature.encoder.not_in([encoding.key for encoding in encodings])
+            features = session.scalar(select(func.count()).where(unused)) or 0
+            session.execute(delete(Feature).where(unused))
+        folders = {model.folder for model in kept}
+        snapshots = _snapshots(lab, kept)
+        files = _delete(lab, "system/models", lambda key: key.rpartition("/")[0] not in folders)
+        files += _delete(lab, "system/snapshots", lambda key: key.split("/")[2] not in snapshots)
+        files += _prune_prepared(lab, {encoding.recipe.key for encoding in encodings})
+    return Pruned(dropped, files, features)
+
+
+def _retire_models(lab: Lab) -> tuple[list[str], list[Model], list[Model]]:
+    """The versions dropped now, the models kept, and those of them that the next night may use."""
+    oldest = now() - timedelta(days=lab.settings.keep_days)
+    with lab.db.writing() as session:
+        models = session.scalars(select(Model).where(~Model.pruned).order_by(Model.number)).all()
+        champions = set(session.scalars(select(Champion.version)))
+        newest = {model.name: model.version for model in models}
+        in_use = champions | set(newest.values())
+        in_use |= {
+            source for model in models if model.version in in_use for source in model.sources
+        }
+        ever_champion = select(Decision.version).union(select(Decision.previous_version))
+        protected = in_use | set(session.scalars(ever_champion))
+        for model in models:
+            if model.version not in protected and model.trained_at < oldest:
+                answers = select(Prediction.id).where(Prediction.version == model.version)
+                model.pruned = session.scalar(answers.limit(1)) is None
+        # Scores stay for good. Each photo's answer is read only from a model's newest evaluation.
+        latest = select(func.max(Evaluation.id)).group_by(Evaluation.version)
+        gone = select(Model.version).where(Model.pruned)
+        stale = Evaluation.id.not_in(latest) | Evaluation.version.in_(gone)
+        session.execute(update(Evaluation).where(stale).values(answers=[]))
+    kept = [model for model in models if not model.pruned]
+    dropped = [model.version for model in models if model.pruned]
+    return dropped, kept, [model for model in kept if model.version in in_use]
+
+
+def _encodings(lab: Lab, models: Sequence[Model]) -> set[Encoding]:
+    encodings = set()
+    for model in models:
+        with suppress(DamagedBundleError):
+            encodings |= {member.encoding for member in load_bundle(lab, model).manifest.members}
+    return encodings
+
+
+def _snapshots(lab: Lab, kept: Sequence[Model]) -> set[str | None]:
+    """Those of the kept models, and of the models that they were continued from."""
+    with lab.db.reading() as session:
+        models = {model.version: model for model in session.scalars(select(Model))}
+    snapshots = set()
+    for model in kept:
+        snapshots.add(model.snapshot)
+        while model.parent:
+            model = models[model.parent]
+        snapshots.add(model.snapshot)
+    return snapshots
+
+
+def _prune_prepared(lab: Lab, recipes: set[str]) -> int:
+    """Keeps labelled photos, and young ones, which a rollback may score after they are cleared."""
+    oldest = now() - timedelta(days=max(lab.settings.keep_days, lab.settings.rescore_days))
+    wanted = select(Photo.sha256).where(Photo.label.is_not(None) | (Photo.first_seen_at >= oldest))
+    with lab.db.writing() as session:
+        unwanted = Prepared.recipe.not_in(recipes) | Prepared.sha256.not_in(wanted)
+        session.execute(delete(Prepared).where(unwanted))
+        kept = {tuple(row) for row in session.execute(select(Prepared.recipe, Prepared.sha256))}
+
+    def is_unwanted(key: str) -> bool:
+        *_, recipe, _, name = key.split("/")
+        return (recipe, name.removesuffix(".png")) not in kept
+
+    return _delete(lab, "system/prepared", is_unwanted)
+
+
+def _delete(lab: Lab, folder: str, is_unwanted: Callable[[str], bool]) -> int:
+    keys = [entry.key for entry in lab.bucket.entries(folder) if is_unwanted(entry.key)]
+    for batch in chunks(keys):
+        in_threads(lab.bucket.delete, batch)
+    return len(keys)

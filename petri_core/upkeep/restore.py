@@ -1,0 +1,142 @@
+"""Brings a backup into an empty lab, of either set-up, or puts back a bucket's lost files."""
+
+import logging
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+
+from sqlalchemy import JSON, DateTime, MetaData, Table, delete, func, insert, select
+from sqlalchemy.orm import Session
+
+from petri_core.errors import PetriError
+from petri_core.fingerprint import sha256
+from petri_core.intake.scan import BATCH, MARKER
+from petri_core.lab import Lab
+from petri_core.progress import Progress, in_threads
+from petri_core.settings import home
+from petri_core.storage.bucket import MissingObjectError
+from petri_core.storage.database import HEAD, chunks, note, noted
+from petri_core.storage.tables import Upload
+from petri_core.upkeep.archive import INDEX, Archive, Index
+
+log = logging.getLogger(__name__)
+
+ROWS_AT_ONCE = 2000
+
+
+@dataclass(frozen=True)
+class Restored:
+    name: str
+    files: int
+    settings_to_copy: Path | None = None
+    """The backup's settings, where this host has a petri.toml of its own."""
+
+
+def restore(lab: Lab, path: Path) -> Restored:
+    """Overwrites no record and no upload. If it is killed, running it again finishes it."""
+    archive, name = _find(path)
+    index = archive.index(name)
+    if index.revision > HEAD:
+        raise PetriError(f"The backup {name} is from a newer petri. Upgrade petri first.")
+    with lab.db.lock("tidy"), lab.db.lock("intake"):
+        with lab.db.writing() as session:
+            if session.scalar(select(Upload.id).limit(1)):
+                raise PetriError(
+                    f"The database {lab.db.address} is in use, and a restore overwrites nothing. "
+                    "Restore into an empty one, or put back lost files with --files-only."
+                )
+            # Until the records arrive, a scheduled run must not take the files for new uploads.
+            note(session, "bucket", id="a restore that has not finished")
+        files = _put_back(lab, archive, index, index.objects)
+        with lab.db.writing() as session:
+            if index.revision != HEAD:
+                lab.db.rebuild(session, index.revision)
+            _load_tables(session, archive, name, index)
+            lab.db.upgrade(session)
+    return Restored(name, files, _adopt_settings(archive.root / "backups" / name / "petri.toml"))
+
+
+def restore_files(lab: Lab, path: Path) -> Restored:
+    """For a database that is sound beside a bucket that is not. What staff deleted stays deleted."""
+    archive, name = _find(path)
+    index = archive.index(name)
+    with lab.db.lock("tidy"), lab.db.lock("intake"):
+        with lab.db.reading() as session:
+            if noted(session, "bucket").get("id") != index.bucket_id:
+                raise PetriError(f"The backup {name} is not of the lab in {lab.db.address}.")
+            latest = session.execute(
+                select(Upload.key, Upload.removed, Upload.sha256).where(Upload.latest)
+            )
+            outdated = {
+                key
+                for key, removed, digest in latest
+                if key in index.objects and (removed or digest not in (None, index.objects[key][0]))
+            }
+        return Restored(name, _put_back(lab, archive, index, index.objects.keys() - outdated))
+
+
+def _find(path: Path) -> tuple[Archive, str]:
+    """`path` is the backup folder, for its newest backup, or one backup inside it."""
+    if (path / INDEX).exists():
+        return Archive(path.resolve().parents[1]), path.resolve().name
+    if names := Archive(path).names():
+        return Archive(path), names[-1]
+    raise PetriError(f"There is no finished backup in {path}. Give the folder of `petri backup`.")
+
+
+def _put_back(lab: Lab, archive: Archive, index: Index, keys: Iterable[str]) -> int:
+    def put_back(key: str) -> bool:
+        digest = index.objects[key][0]
+        with suppress(MissingObjectError):
+            there = lab.bucket.read(key)
+            if sha256(there) == digest or not key.startswith("system/"):
+                return False
+        lab.bucket.write(key, archive.file(digest))
+        return True
+
+    wanted, written = sorted(keys), 0
+    progress = Progress(log, "Restored", len(wanted), "file")
+    for batch in chunks(wanted, BATCH):
+        written += sum(in_threads(put_back, batch))
+        progress.advance(len(batch))
+    lab.bucket.write(MARKER, index.bucket_id.encode())
+    return written
+
+
+def _load_tables(session: Session, archive: Archive, name: str, index: Index) -> None:
+    """By the tables as the database has them, which for an old backup are not today's."""
+    schema = MetaData()
+    schema.reflect(session.connection(), only=list(index.tables))
+    for table in reversed(schema.sorted_tables):
+        session.execute(delete(table))
+    for table in schema.sorted_tables:
+        times = [column.name for column in table.columns if isinstance(column.type, DateTime)]
+        for column in table.columns:
+            if isinstance(column.type, JSON):
+                column.type.none_as_null = True
+        rows = archive.rows(name, table.name, index.tables[table.name])
+        while batch := list(islice(rows, ROWS_AT_ONCE)):
+            for row in batch:
+                row |= {time: datetime.fromisoformat(row[time]) for time in times if row[time]}
+            session.execute(insert(table), batch)
+        _continue_ids(session, table)
+
+
+def _continue_ids(session: Session, table: Table) -> None:
+    """PostgreSQL counts ids apart from the rows."""
+    if session.get_bind().dialect.name == "postgresql" and "id" in table.columns:
+        counter = func.pg_get_serial_sequence(table.name, "id")
+        session.execute(select(func.setval(counter, func.max(table.c.id))))
+
+
+def _adopt_settings(saved: Path) -> Path | None:
+    if not saved.exists() or not saved.stat().st_size:
+        return None
+    if (home() / "petri.toml").exists():
+        return saved
+    home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    (home() / "petri.toml").write_bytes(saved.read_bytes())
+    return None
