@@ -3,7 +3,7 @@
 from collections import Counter
 
 import torch
-from timm.optim import param_groups_layer_decay
+from timm.optim import param_groups_layer_decay  # type: ignore[attr-defined]
 from torch import nn
 
 from petri_core.errors import PetriError

@@ -111,7 +111,7 @@ def _inside(boxes: Tensor, size: int) -> Tensor:
 
 def _grey(batch: Tensor) -> Tensor:
     red, green, blue = batch.split(1, dim=1)
-    return (0.2989 * red).add(green, alpha=0.587).add(blue, alpha=0.114)
+    return torch.mul(red, 0.2989).add(green, alpha=0.587).add(blue, alpha=0.114)
 
 
 def _each(values: Tensor) -> Tensor:

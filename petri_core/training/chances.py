@@ -91,7 +91,7 @@ def _boxes(
     area = size * size * rng.uniform(*scale, (count, _TRIES))
     aspect = np.exp(rng.uniform(np.log(ratio[0]), np.log(ratio[1]), (count, _TRIES)))
     sides = np.sqrt(np.stack([area / aspect, area * aspect], axis=2)).round()
-    fits = ((sides > 0) & (sides <= size)).all(axis=2)
+    fits = (sides.min(axis=2) > 0) & (sides.max(axis=2) <= size)
     chosen = sides[np.arange(count), fits.argmax(axis=1)]
     corner = np.floor(rng.random((count, 2)) * (size - chosen + 1))
     return np.hstack([corner, chosen]), np.asarray(fits.any(axis=1))

@@ -5,7 +5,7 @@ is fast, and is kept. Importing this module needs Triton.
 """
 
 # Triton's compiler reads annotations itself, and cannot unpack into a tuple.
-# mypy: allow-untyped-defs, allow-untyped-decorators, no-check-untyped-defs
+# mypy: disable-error-code="assignment, misc, no-untyped-def, untyped-decorator"
 # ruff: noqa: N803, RUF005
 
 from typing import Any
@@ -14,6 +14,7 @@ import torch
 import triton  # type: ignore[import-untyped, import-not-found, unused-ignore]
 import triton.language as tl  # type: ignore[import-untyped, import-not-found, unused-ignore]
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_weight
 
 _LANES = 256
 
@@ -77,7 +78,7 @@ def _remember(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
 def _differentiate(ctx: Any, slopes: Tensor) -> tuple[Tensor, Tensor]:
     maps, taps = ctx.saved_tensors
     channels = maps.shape[3]
-    of_weights = torch.nn.grad.conv2d_weight(
+    of_weights = conv2d_weight(
         maps.permute(0, 3, 1, 2),
         (channels, 1, 7, 7),
         slopes.permute(0, 3, 1, 2),

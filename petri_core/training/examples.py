@@ -54,7 +54,7 @@ class Feed:
     def __init__(
         self, images: NDArray[np.uint8], size: int, device: torch.device, *, hold: bool
     ) -> None:
-        self._images, self._size, self._device = images, size, device
+        self._images, self.size, self.device = images, size, device
         self._held: Tensor | None = None
         if hold:
             self._held = torch.empty((len(images), size, size, 3), dtype=torch.uint8, device=device)
@@ -68,10 +68,10 @@ class Feed:
         # From pageable memory, the copy would wait for the card to finish the last step.
         rows = torch.from_numpy(indices)
         rows = rows.pin_memory() if self._held.is_cuda else rows
-        return self._held[rows.to(self._device, non_blocking=True)]
+        return self._held[rows.to(self.device, non_blocking=True)]
 
     def _fetch(self, images: NDArray[np.uint8]) -> Tensor:
-        batch = upload(images, self._device)
-        if batch.shape[1:3] == (self._size, self._size):
+        batch = upload(images, self.device)
+        if batch.shape[1:3] == (self.size, self.size):
             return batch
-        return (to_input(batch, self._size) * 255).round().to(torch.uint8).permute(0, 2, 3, 1)
+        return (to_input(batch, self.size) * 255).round().to(torch.uint8).permute(0, 2, 3, 1)

@@ -4,7 +4,7 @@ import gc
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -16,15 +16,14 @@ from petri_core.models.network import Network
 from petri_core.models.views import encode
 from petri_core.promotion.metrics import macro_f1
 from petri_core.training import checkpoints, memory
-from petri_core.training.chances import Changes, Mixes, draw_changes, draw_mixes
-from petri_core.training.examples import Examples, Feed, balanced_draws
+from petri_core.training.batches import Batches
+from petri_core.training.examples import Examples, Feed
 from petri_core.training.inheritance import inherit
 from petri_core.training.losses import focal_loss
 from petri_core.training.optimiser import Optimiser
 from petri_core.training.plan import Plan, draws_an_epoch
 from petri_core.training.progress import Epoch, Outcome, best_epoch, is_finished, settled_after
-from petri_core.training.schedules import learning_rate
-from petri_core.training.step import Batch, Step
+from petri_core.training.step import Step
 
 __all__ = ["Epoch", "Examples", "Outcome", "inherit", "train"]
 
@@ -69,16 +68,17 @@ def train(
     finally:
         network.zero_grad()
         # safetensors stores only contiguous tensors.
-        network.eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        network.eval().to(memory_format=torch.contiguous_format)
 
 
 def _check_labels(network: Network, training: Examples, validation: Examples) -> None:
     if not len(training):
         raise PetriError("There are no photos to train on. Add some under labelled/.")
     # On a card, an index out of range would end in an assertion that ruins the whole process.
-    labels, classes = np.concatenate([training.labels, validation.labels]), network.output
-    if labels.min() < 0 or labels.max() >= classes.out_features:
-        raise ValueError(f"Labels must be 0 to {classes.out_features - 1}, the network's classes.")
+    labels = np.concatenate([training.labels, validation.labels])
+    classes = network.output.out_features
+    if labels.min() < 0 or labels.max() >= classes:
+        raise ValueError(f"Labels must be 0 to {classes - 1}, the network's classes.")
 
 
 class _Run:
@@ -143,10 +143,10 @@ class _Run:
         )
 
     def _train_epochs(self, on_checkpoint: Callable[[bytes], None] | None) -> None:
-        feed, step = self._set_up()
+        batches, step = self._set_up()
         while not is_finished(self.plan, self.history, self.settled):
             started = time.perf_counter()
-            epoch = self._train_epoch(feed, step)
+            epoch = self._train_epoch(batches, step)
             if best_epoch([*self.history, epoch], self.settled) > len(self.history):
                 for name, value in self._weights().items():
                     self.best[name].copy_(value)
@@ -155,21 +155,29 @@ class _Run:
             if on_checkpoint is not None:
                 self.pace.offer(lambda: on_checkpoint(self._checkpoint()))
 
-    def _set_up(self) -> tuple[Feed, Step]:
+    def _set_up(self) -> tuple[Batches, Step]:
         started = time.perf_counter()
         feed = Feed(self.training.images, self.size, self.device, hold=self.hold)
+        batches = Batches(
+            self.plan,
+            self.training,
+            feed,
+            peak_rates=[group.rate for group in self.network.rate_groups],
+            draws=self.draws,
+            batch_size=self.batch_size,
+        )
         step = Step(self.network.train(), self.optimiser, self.plan)
-        steps_left = (self.plan.epochs - len(self.history)) * self._steps_an_epoch()
-        step.speed_up(next(self._batches(feed)), steps_left)
+        steps_left = (self.plan.epochs - len(self.history)) * batches.steps
+        step.speed_up(next(batches.of_epoch(len(self.history))), steps_left)
         self.speed_ups = ("held images",) * self.hold + step.speed_ups
         self.set_up_seconds += time.perf_counter() - started
-        return feed, step
+        return batches, step
 
-    def _train_epoch(self, feed: Feed, step: Step) -> Epoch:
+    def _train_epoch(self, batches: Batches, step: Step) -> Epoch:
         self.network.train()
         started = last_line = time.perf_counter()
-        steps, total = self._steps_an_epoch(), torch.zeros((), device=self.device)
-        for done, batch in enumerate(self._batches(feed), 1):
+        steps, total = batches.steps, torch.zeros((), device=self.device)
+        for done, batch in enumerate(batches.of_epoch(len(self.history)), 1):
             total += step(batch)
             if self.device.type == "cpu" or done % _STEPS_BETWEEN_LOOKS == 0:
                 self._require_finite(total.item())
@@ -190,39 +198,6 @@ class _Run:
             images=steps * self.batch_size,
             seconds=seconds,
         )
-
-    def _batches(self, feed: Feed) -> Iterator[Batch]:
-        """The next epoch. Its randomness depends only on the seed and its number."""
-        plan, size, epoch = self.plan, self.size, len(self.history)
-        steps, batch = self._steps_an_epoch(), self.batch_size
-        rng = np.random.default_rng([plan.seed, epoch])
-        torch.manual_seed(int(rng.integers(2**62)))
-        indices = balanced_draws(self.training, steps * batch, rng)
-        labels = torch.from_numpy(self.training.labels[indices]).long().to(self.device)
-        rates = self._rates(epoch, steps)
-        changes = [
-            t.to(self.device) for t in draw_changes(plan.augmentation, len(indices), size, rng)
-        ]
-        mixes = [
-            t.to(self.device) for t in draw_mixes(plan.cutmix, plan.mixup, steps, batch, size, rng)
-        ]
-        for number in range(steps):
-            rows = slice(number * batch, (number + 1) * batch)
-            yield Batch(
-                feed.batch(indices[rows]),
-                labels[rows],
-                rates[number],
-                Changes(*(values[rows] for values in changes)),
-                Mixes(*(values[rows] for values in mixes)),
-            )
-
-    def _rates(self, epoch: int, steps: int) -> Tensor:
-        # A batch that had to shrink is noisier; the square root is Adam's rule for that.
-        scale = self.plan.rate_scale * math.sqrt(self.batch_size / self.plan.batch_size)
-        peaks = [group.rate * scale for group in self.network.rate_groups]
-        moments = (epoch + (number + 0.5) / steps for number in range(steps))
-        rates = [[learning_rate(self.plan, peak, moment) for peak in peaks] for moment in moments]
-        return torch.tensor(rates, device=self.device)
 
     def _validate(self) -> tuple[float, float]:
         plan, examples = self.plan, self.validation
@@ -263,9 +238,6 @@ class _Run:
             time_left = f"keeping epoch {best_epoch(self.history, self.settled)}"
         number = f"Epoch {len(self.history)} of {self.plan.epochs}"
         log.info("%s: loss %.3f, %s; %s.", number, epoch.training_loss, score, time_left)
-
-    def _steps_an_epoch(self) -> int:
-        return math.ceil(self.draws / self.batch_size)
 
     def _weights(self) -> dict[str, Tensor]:
         return dict(self.network.state_dict())

@@ -5,7 +5,6 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,6 +13,7 @@ from petri_core.models.hardware import autocast, is_out_of_memory
 from petri_core.models.network import Network
 from petri_core.models.views import to_input
 from petri_core.training.augment import augment, mix
+from petri_core.training.batches import Batch
 from petri_core.training.chances import Changes, Mixes
 from petri_core.training.compiling import CompiledBlocks
 from petri_core.training.losses import focal_loss
@@ -25,25 +25,6 @@ log = logging.getLogger(__name__)
 STEPS_THAT_REPAY_A_GRAPH = 20
 # Of plain steps. Compiling takes up to a minute, and early stopping halves the usual run.
 SECONDS_THAT_REPAY_COMPILING = 240
-
-
-class Batch(NamedTuple):
-    """Everything that differs from one step to the next, on the device."""
-
-    images: Tensor  # (N, S, S, 3) uint8
-    labels: Tensor
-    rates: Tensor  # one for each rate group
-    changes: Changes
-    mixes: Mixes
-
-    def tensors(self) -> list[Tensor]:
-        return [self.images, self.labels, self.rates, *self.changes, *self.mixes]
-
-    def clone(self) -> "Batch":
-        images, labels, rates = self.images.clone(), self.labels.clone(), self.rates.clone()
-        changes = Changes(*(tensor.clone() for tensor in self.changes))
-        mixes = Mixes(*(tensor.clone() for tensor in self.mixes))
-        return Batch(images, labels, rates, changes, mixes)
 
 
 def _prepare(images: Tensor, changes: Changes, mixes: Mixes) -> tuple[Tensor, Tensor]:
