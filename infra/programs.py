@@ -1,4 +1,4 @@
-"""PostgreSQL and MinIO from conda-forge, installed without conda, Docker or root."""
+"""PostgreSQL, MinIO and Compose from conda-forge, installed without conda, Docker or root."""
 
 import asyncio
 import os
@@ -14,6 +14,7 @@ from petri_core.fingerprint import fingerprint
 
 POSTGRESQL = "postgresql=18.6"
 MINIO = "minio-server=2025.01.20.14.49.07"
+COMPOSE = "docker-compose=5.5.1"
 
 
 def programs(*packages: str) -> Path:
