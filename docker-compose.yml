@@ -45,7 +45,6 @@ x-worker: &worker
   <<: *petri
   environment: *client
   volumes: ["./config:/config:ro", "hub-cache:/cache"]
-  # Prefect gives a run 30 s to stop.
   stop_grace_period: 45s
   depends_on:
     deploy: {condition: service_completed_successfully}

@@ -2,12 +2,13 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from infra.compose import Service
 from infra.programs import unprivileged
@@ -30,6 +31,7 @@ class Process:
         self._started_at = self._stop_by = 0.0
         self._restart_at: float | None = None
         self._pause = 1.0
+        self._children: list[psutil.Process] = []
 
     def start(self) -> None:
         service = self.service
@@ -74,10 +76,10 @@ class Process:
             if self.log.stat().st_size > LOG_BYTES:
                 shutil.copyfile(self.log, f"{self.log}.1")
                 os.truncate(self.log, 0)
-        if not self.service.restarts or self.running.poll() is None:
+        if not self.service.restarts or self._note_children():
             return
         if self._restart_at is None:
-            self._kill_group()
+            self._kill_children()
             lasted = now - self._started_at > LONGEST_PAUSE_SECONDS
             self._pause = 1 if lasted else min(2 * self._pause, LONGEST_PAUSE_SECONDS)
             self._restart_at = now + self._pause
@@ -90,27 +92,37 @@ class Process:
                 self._restart_at = now + LONGEST_PAUSE_SECONDS
 
     def ask_to_stop(self) -> None:
-        if self.running:
+        if self.running and self._note_children():
             self.running.send_signal(self.service.stop_signal)
             self._stop_by = time.monotonic() + self.service.stop_seconds
 
     def see_stopped(self) -> None:
-        # The id of a process that ended long ago may be another's by now.
-        if not self.running or self._restart_at or (self.ready and not self.service.restarts):
+        if not self.running:
             return
         try:
             self.running.wait(max(0, self._stop_by - time.monotonic()))
         except subprocess.TimeoutExpired:
+            self.running.kill()
             with suppress(OSError):  # the terminal may be gone
                 print(f"{self.service.name} did not stop in time, and was killed.")
-        self._kill_group()
+        self._kill_children()
         self.running.wait()
 
-    def _kill_group(self) -> None:
+    def _note_children(self) -> bool:
+        """False once it has stopped. A worker's runs leave its process group, so they are noted."""
+        if not self.running or self.running.poll() is not None:
+            return False
+        with suppress(psutil.Error):
+            living = [child for child in self._children if child.is_running()]
+            found = psutil.Process(self.running.pid).children(recursive=True)
+            self._children = list({*living, *found})
+        return True
+
+    def _kill_children(self) -> None:
         """What a service started ends with it, as in a container."""
-        assert self.running
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.running.pid, signal.SIGKILL)
+        while self._children:
+            with suppress(psutil.Error):
+                self._children.pop().kill()
 
     def _healthy(self) -> bool:
         with suppress(subprocess.TimeoutExpired):

@@ -57,7 +57,7 @@ def run() -> None:
         while not signals:
             for process in processes:
                 process.keep_running()
-            time.sleep(0.5)
+            time.sleep(1)
         print("Stopping.")
     print("Stopped.")
 
