@@ -13,10 +13,19 @@ def examine_server(settings: Settings) -> list[Finding]:
     if address is None:
         return [Finding("server", False, "None is running, so nights do not run. Run `petri up`.")]
     point_at(address, own=not settings.server_url)
-    findings = [attempt("server", partial(_schedules, address))]
+    findings = [attempt("server", partial(_flows, address))]
     if findings[0].sound:
+        findings.append(attempt("schedules", partial(_schedules, address)))
         findings += [attempt(f"{p} worker", partial(_worker, address, p)) for p in ("cpu", "gpu")]
     return findings
+
+
+def _flows(address: str) -> str:
+    from petri_flows.remote import connected
+
+    with connected(address) as client:
+        client.read_deployment_by_name("train/train")
+    return address
 
 
 def _schedules(address: str) -> str:
@@ -27,7 +36,7 @@ def _schedules(address: str) -> str:
             deployment = client.read_deployment_by_name(f"{name}/{name}")
             if deployment.paused or not any(schedule.active for schedule in deployment.schedules):
                 raise PetriError(f"The schedule of `{name}` is off. Switch it on at {address}.")
-    return address
+    return "retrain and score are on"
 
 
 def _worker(address: str, pool: str) -> str:

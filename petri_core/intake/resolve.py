@@ -103,7 +103,8 @@ class _Catalogue:
             ruling = rulings.get(sha256, Ruling())
             label = ruling.value and self.names.name(ruling.value)
             if label and label in typos:
-                label, ruling = None, Ruling(problem=_typo_problem(label, typos[label]))
+                ruling = Ruling(problem=_typo_problem(label, typos[label]))
+                label = None
             photo.label, photo.label_source = label, ruling.source
             if ruling.problem:
                 problems[sha256] = ruling.problem

@@ -91,13 +91,14 @@ def check_marker(lab: Lab) -> str:
             lab.bucket.write(MARKER, found.encode())
         with lab.db.writing() as session:
             note(session, "bucket", id=found)
-    elif found != expected:
+        return found
+    if found != expected:
         raise PetriError(
             f"The bucket {lab.bucket.address} is not the one that this database describes: "
             f"{MARKER} is {'different' if found else 'missing'}. Nothing was changed. "
             "Check the bucket's name and its disk, or use `petri restore`."
         )
-    return found
+    return str(expected)
 
 
 def _printable(key: str) -> str:

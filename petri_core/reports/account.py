@@ -7,6 +7,7 @@ from typing import Any
 ALL_WELL = "Nobody needs to act."
 # An underscore inside a word starts nothing in Markdown, and file names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|#$~&]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)|(?<=www)\.")
+_LIST_MARK = re.compile(r"^(\d*)([-+.)])(?=[ -]|$)")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -74,7 +75,7 @@ def one_line(text: str) -> str:
 
 
 def escaped(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", one_line(text))
+    return _LIST_MARK.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", one_line(text)))
 
 
 def figure(value: float | None) -> str:

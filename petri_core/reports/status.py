@@ -59,13 +59,14 @@ def status(lab: Lab) -> Account:
     elif night and now() - night.noted_at > timedelta(hours=lab.settings.silent_hours):
         account.to_do.append("Nights have stopped. `petri doctor` looks for the cause.")
     account.to_do += night.value["to_tell"] if night else []
+    nightly = usual_models(lab, "classify") or lab.settings.models
     account.notes += [
         f"Last retrain: {_when(night.noted_at)}. {night.value['headline']}"
         if night
         else "No retrain has run yet.",
         f"Waiting to be scored: {counted(waiting, 'photo')}. To review: {to_review:,}."
         + (f" Last scoring: {_when(scoring.noted_at)}." if scoring else ""),
-        f"Nightly models: {listed(usual_models(lab, 'classify') or lab.settings.models) or 'the default ones'}.",
+        f"Nightly models: {listed(nightly) or 'the default ones'}.",
         f"Last backup: {_when(backup.noted_at) if backup else 'never'}.",
         f"Dish finder: {finder.version}.",
         f"Bucket: {lab.bucket.address}",

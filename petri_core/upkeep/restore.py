@@ -60,7 +60,7 @@ def restore(lab: Lab, path: Path) -> Restored:
 
 
 def restore_files(lab: Lab, path: Path) -> Restored:
-    """For a database that is sound beside a bucket that is not. What staff deleted stays deleted."""
+    """For a sound database beside a damaged bucket. What staff deleted stays deleted."""
     archive, name = _find(path)
     index = archive.index(name)
     with lab.db.lock("tidy"), lab.db.lock("intake"):

@@ -39,7 +39,7 @@ def held_at(site, step, flow="retrain"):
 
 
 def new_work(site, **labelled):
-    site.bench.upload("labelled", **labelled or {"cream": 1})
+    site.bench.upload("labelled", **labelled or {"cream": 2})  # at most one of two is held out
     site.bench.upload("unlabelled", cream=1, red=1)
 
 
@@ -99,10 +99,7 @@ def test_a_run_rides_out_an_outage_of_the_database_or_the_bucket(site, request, 
         if (service, fault) == ("postgres", "frozen"):
             time.sleep(4)  # its kernel still answers, so the run simply waits
         else:
-            retrying = lambda: any(
-                "Retry" in log["message"] for log in site.api.of_run("logs", run_id)
-            )
-            wait_for(retrying, "a retry")
+            wait_for(lambda: "Retry" in str(site.api.of_run("logs", run_id)), "a retry")
     assert site.api.finish(run_id)["type"] == "COMPLETED"
     assert_sound(site)
 

@@ -1,0 +1,1 @@
+"""Long measurements. Each module is one command, run from the root of the checkout."""

@@ -1,0 +1,62 @@
+import resource
+import subprocess
+
+import pytest
+
+from petri_core.errors import DamagedBundleError, PetriError
+from petri_core.promotion import registry
+from petri_core.upkeep import doctor
+from tests.support.bench import PETRI
+
+
+def faults():
+    return {finding.check: finding.detail for finding in doctor.examine()[0] if not finding.sound}
+
+
+@pytest.mark.parametrize("file", ["bundle.json", "encoder", "head"])
+def test_a_damaged_champion_gives_no_answer_and_the_next_night_replaces_it(bench, file):
+    bench.upload("labelled", cream=8, red=8)
+    bench.retrain()
+    key = next(key for key in bench.keys("system/models") if file in key)
+    bench.put(key, bench.lab.bucket.read(key)[:-1] + b"?")
+    (waiting,) = bench.upload("unlabelled", red=1)
+    with pytest.raises(DamagedBundleError, match="dinov2-probe-v1 is damaged"):
+        bench.score()
+    assert bench.predictions()[waiting].status == "waiting"
+    assert "is damaged" in faults()["champion"]
+    assert "stored files of dinov2-probe-v1 are damaged" in bench.retrain().headline
+    answer = bench.predictions()[waiting]
+    assert (answer.label, answer.model_version) == ("red", "dinov2-probe-v2")
+    with pytest.raises(PetriError, match="no earlier champion"):
+        registry.rollback(bench.lab, "classify", by="test")
+
+
+@pytest.mark.parametrize("room", [2_000, 60_000, 5_000_000])
+def test_a_disk_that_takes_no_more_ends_in_a_message_and_loses_nothing(embedded, room):
+    embedded.upload("labelled", cream=8, red=8)
+    (waiting,) = embedded.upload("unlabelled", red=1)
+    done = subprocess.run(
+        [*PETRI, "retrain"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert "Traceback" not in done.stderr
+    assert not embedded.sql("SELECT * FROM photo_status WHERE problem IS NOT NULL")
+    embedded.retrain()
+    assert embedded.predictions()[waiting].model_version == "dinov2-probe-v1"
+    assert not [key for key in embedded.keys("system") if "partial" in key]
+
+
+def test_the_doctor_names_the_remedy_for_each_fault(served, minio, postgres, tmp_path, monkeypatch):
+    assert faults() == {}
+    with minio.stopped():
+        assert "MinIO is running" in faults()["bucket"]
+    with postgres.stopped():
+        assert "PostgreSQL is running" in faults()["database"]
+    served.configure(f"weights_folder = '{tmp_path}'")
+    monkeypatch.setattr(doctor, "LEAST_FREE_GB", 10**6)
+    assert set(faults()) == {"weights", "disk"}
+    monkeypatch.setenv("PETRI_MODELS", "resnet")
+    assert "Choose from" in faults()["settings"]
