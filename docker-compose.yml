@@ -131,8 +131,6 @@ services:
       PREFECT_HOME: /scratch/prefect
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://prefect:${SERVER_DB_PASSWORD:?run make docker}@postgres:${DB_PORT:-5432}/prefect
       PREFECT_SERVER_API_AUTH_STRING: staff:${UI_PASSWORD:?run make docker}
-      # Automations call the server's own API.
-      PREFECT_API_AUTH_STRING: staff:${UI_PASSWORD:?run make docker}
       PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS: *ui-url
       PREFECT_UI_URL: *ui-url
       PREFECT_UI_API_URL: /api

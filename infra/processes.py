@@ -1,6 +1,7 @@
 """Does for plain processes what Docker does for containers: order, health, restarts and logs."""
 
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -64,8 +65,7 @@ class Process:
         elif code == 0 and not self.service.restarts:
             self.ready = True
         else:
-            last = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
-            raise PetriError(f"{name} stopped: {last.removeprefix('Error: ')}\nSee {self.log}.")
+            raise PetriError(f"{name} stopped: {self._last_words()}\nSee {self.log}.")
         if not self.ready and time.monotonic() - self._started_at > START_SECONDS:
             raise PetriError(f"{name} was not ready after {START_SECONDS} s. See {self.log}.")
 
@@ -123,6 +123,12 @@ class Process:
         while self._children:
             with suppress(psutil.Error):
                 self._children.pop().kill()
+
+    def _last_words(self) -> str:
+        """The servers follow their error with a line or two that say nothing."""
+        lines = self.log.read_text(errors="replace").strip().splitlines()[-3:] or [""]
+        errors = [line for line in lines if re.search(r"Error: |ERROR|FATAL", line)]
+        return (errors or lines)[-1].removeprefix("Error: ")
 
     def _healthy(self) -> bool:
         with suppress(subprocess.TimeoutExpired):

@@ -23,7 +23,7 @@ def host(tmp_path):
     return copy_deployment(tmp_path)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def stack():
     # Not in pytest's folder, which the servers' user cannot enter when root runs the tests.
     root = Path(tempfile.mkdtemp(prefix="petri-test-"))

@@ -104,9 +104,11 @@ def test_a_port_in_use_is_named_before_anything_starts(host):
     assert done.stderr.startswith(f"Error: server cannot listen on 127.0.0.1:{taken}")
 
 
-def test_a_command_says_so_when_the_stack_was_killed(host):
-    (host / ".services").mkdir()
-    (host / ".services" / "running").write_text("{}")
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_command_says_so_when_nothing_runs(host, killed):
+    if killed:
+        (host / ".services").mkdir()
+        (host / ".services" / "running").write_text("{}")
     done = subprocess.run([host / "infra" / "petri", "status"], capture_output=True, text=True)
     assert done.stderr.startswith("Error: The lab is not running.")
 
