@@ -1,0 +1,1 @@
+"""Checks on photos before training: the same dish photographed again, and poor photos."""
