@@ -14,8 +14,9 @@ _Map = TypeVar("_Map", Floats, NDArray[np.uint8])
 _MOST_MARKS = 150
 _FAINTEST = 0.0004  # log lightness a px, in a mark's weaker direction
 _REACH = 5  # px from a mark to the edge of the window that is compared
+_EVEN_GRAIN = 1.9  # the longer tail of the detail over its middle half; 1.5 for pure noise
 _WINDOW = (13, 13)
-_REPEATED = 0.7
+_REPEATED = 0.7  # correlation
 _WINDOW_STEPS = (np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1].T @ (1, SIZE)).ravel()
 _COS, _SIN = np.cos(np.arange(12) * np.pi / 12), np.sin(np.arange(12) * np.pi / 12)
 _DIRECTIONS = np.array([_COS * _COS, _COS * _SIN, _SIN * _COS, _SIN * _SIN], np.float32)
@@ -33,6 +34,8 @@ class Sight:
     """(N, 2) x and y of spots, corners and crossings: whatever is not plain or a smooth line."""
     weights: Floats
     """How far each mark stands above the photo's noise."""
+    bare: bool
+    """Whether it shows only an even grain, such as a bench's seen through blank agar."""
 
     @classmethod
     def of(cls, image: NDArray[np.uint8]) -> "Sight":
@@ -42,7 +45,14 @@ class Sight:
         own = ~_on_a_lattice(detail, marks)
         even = detail / np.sqrt(np.abs(cv2.blur(detail * detail, (17, 17))) + 1e-5)
         traces = np.clip(128 + 36 * even, 0, 255).astype(np.uint8)
-        return cls(detail, surface.inside, traces, marks[own], weights[own])
+        return cls(
+            detail,
+            surface.inside,
+            traces,
+            marks[own],
+            weights[own],
+            _is_bare(detail, surface.inside),
+        )
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,10 @@ class Marks:
 class Overlay:
     first: Marks
     second: Marks
+    turn: float
+    """From the first photo to the second, in radians."""
+    bare: bool
+    """Whether either photo is."""
 
 
 def overlay(first: Sight, second: Sight, motion: NDArray[np.float64]) -> Overlay:
@@ -74,7 +88,23 @@ def overlay(first: Sight, second: Sight, motion: NDArray[np.float64]) -> Overlay
         seen = in_view[places[:, 1], places[:, 0]]
         return Marks(places, weights * seen, _likeness(own, laid, places) * seen)
 
-    return Overlay(judged(first.marks, first.weights), judged(theirs, second.weights))
+    marks = judged(first.marks, first.weights), judged(theirs, second.weights)
+    return Overlay(*marks, _turn(view), first.bare or second.bare)
+
+
+def _turn(view: NDArray[np.float64]) -> float:
+    """At the middle of the dish."""
+    middle = view @ (SIZE / 2, SIZE / 2, 1)
+    local = view[:2, :2] * middle[2] - np.outer(middle[:2], view[2, :2])
+    return float(np.arctan2(local[1, 0] - local[0, 1], local[0, 0] + local[1, 1]))
+
+
+def _is_bare(detail: Floats, inside: NDArray[np.uint8]) -> bool:
+    values = detail[cv2.erode(inside, np.ones((17, 17), np.uint8)) > 0][::3]
+    if not len(values):
+        return True
+    lowest, low, middle, high, highest = np.percentile(values, (2, 25, 50, 75, 98))
+    return bool(max(highest - middle, middle - lowest) <= _EVEN_GRAIN * (high - low))
 
 
 def _marks(detail: Floats, inside: NDArray[np.uint8]) -> tuple[NDArray[np.intp], Floats]:

@@ -27,7 +27,9 @@ class Surface:
             raise ValueError(f"A prepared dish must be {SIZE}×{SIZE} RGB, not {image.shape}.")
         dish = np.zeros((SIZE, SIZE), np.uint8)
         filled = cv2.inRange(image, np.full(3, GREY - 2), np.full(3, GREY + 2))
-        edges, _ = cv2.findContours(cv2.bitwise_not(filled), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        edges, _ = cv2.findContours(
+            cv2.bitwise_not(filled), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+        )
         if edges:  # the hull takes in any agar that happens to be the grey of the fill
             cv2.fillConvexPoly(dish, cv2.convexHull(np.concatenate(edges)), 1)
         dish[[0, -1]] = dish[:, [0, -1]] = 0

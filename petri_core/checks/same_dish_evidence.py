@@ -15,6 +15,8 @@ _STRIP = 44  # px; a line of writing or a printed stamp fits in a strip this wid
 _SECOND_STRIP = 26  # px; one more line, elsewhere on the dish
 _ACROSS = np.exp(1j * np.linspace(0, np.pi, 24, endpoint=False))
 _FEWEST = 5
+_STILL = np.radians(1)
+_FEWEST_IF_STILL = 10
 _FEWEST_BEYOND_TWO_STRIPS = 2
 _LEAST_SHARE = 0.3
 _LEAST_PRODUCT = 3.0  # of count and share: few marks convince only if little else differs
@@ -27,6 +29,10 @@ def strength(pair: Overlay, common: NDArray[np.bool_] | None = None) -> float:
 
     `common` picks out marks of the first photo that other plates bear too, which prove nothing.
     """
+    # Dust, glare and the bench all line up between two photos when nothing has turned.
+    still = abs(pair.turn) < _STILL
+    if still and pair.bare:
+        return 0.0
     first, second = pair.first, pair.second
     shared = first.likeness > _ALIKE
     counted = [np.ones(len(marks.places), bool) for marks in (first, second)]
@@ -40,7 +46,7 @@ def strength(pair: Overlay, common: NDArray[np.bool_] | None = None) -> float:
 
     writing = _Strip.fullest(first.places[shared], _STRIP)
     left = first.places[shared & writing.misses(first.places)]
-    if len(left) < _FEWEST:
+    if len(left) < (_FEWEST_IF_STILL if still else _FEWEST):
         return 0.0
     if _Strip.fullest(left, _SECOND_STRIP).misses(left).sum() < _FEWEST_BEYOND_TWO_STRIPS:
         return 0.0
