@@ -17,6 +17,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
 from pathlib import Path
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -24,6 +25,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from petri_core.checks import same_dish_shortlist
 from petri_core.checks.same_dish import SIZE, VERSION, find_matches, signature
 from petri_core.intake.decode import decode
 from petri_core.models.bundle import Finder, Recipe
@@ -38,7 +40,7 @@ from petri_core.synthetic.looks import CLEAR, LOOKS, Look
 
 WIDTH, HEIGHT = 480, 400
 BLANK = replace(LOOKS[6], name="blank", count=(0, 0))
-RIGS = ("glare", "grid", "bench", "name")
+RIGS = ("glare", "grid", "bench", "name", "specks")
 DRAWN = 2000
 STORED = 50_000
 PERIOD = 5 * len(LOOKS)
@@ -71,8 +73,8 @@ def photograph(plate: int, look: Look, shot: int = 0) -> Image:
 def on_rig(rig: str, plate: int, look: Look, turn: float = 0.0, seed: int = 0) -> Image:
     """Plates of one rig share their rim, agar, light, glare and place, to within 2 px.
 
-    A "grid" or a speckled "bench" shows through clear agar. On the "name" rig every plate bears
-    the same word, stroke for stroke, and is set down at any angle.
+    A "grid", a grainy "bench" or colony-like "specks" show through clear agar. On the "name" rig
+    every plate bears the same word, stroke for stroke, and is set down at any angle.
     """
     fixed = np.random.default_rng([RIGS.index(rig), seed])
     own = np.random.default_rng([plate, round(1000 * turn), 2])
@@ -83,6 +85,9 @@ def on_rig(rig: str, plate: int, look: Look, turn: float = 0.0, seed: int = 0) -
     if rig == "bench":
         grain = fixed.normal(70, 18, (HEIGHT // 6, WIDTH // 6)).clip(0, 255).astype(np.uint8)
         rgb[:] = cv2.resize(grain, (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)[..., None]
+    if rig == "specks":
+        for x, y in fixed.integers(0, (WIDTH, HEIGHT), (90, 2)).tolist():
+            cv2.circle(rgb, (x, y), 2, (150, 150, 150), -1, cv2.LINE_AA)
     if rig == "name":
         pixels = dish.canvas.pixels
         cv2.putText(pixels, "E. coli K12", (80, 130), 6, 1.2, (20, 20, 60, 255), 2, cv2.LINE_AA)
@@ -277,8 +282,11 @@ def _wedges() -> list[Image]:
     return [(sixth == index).astype(np.uint8) for index in range(6)]
 
 
-def measure_scale(folder: Path, seed: int, new: int) -> None:
-    """Times a night among 50,000 photos: 300 retakes, the drawn plates, and patchworks of them."""
+def measure_scale(folder: Path, seed: int, new: int, *, first_night: bool) -> None:
+    """Times a night among 50,000 photos: 300 retakes, the drawn plates, and patchworks of them.
+
+    For a `first_night`, the `new` photos are a sample, each searched as if all 50,000 were new.
+    """
     plates = range(seed * DRAWN, (seed + 1) * DRAWN)
     first, again = drawn(folder, plates, 0), drawn(folder, plates[:300], 1)
     fetches: list[float] = []
@@ -303,8 +311,11 @@ def measure_scale(folder: Path, seed: int, new: int) -> None:
         parts.append(path)
     signatures = np.concatenate([np.load(path, mmap_mode="r") for path in parts])
 
+    rows = np.linspace(300, STORED - 1, max(new - 300, 0)).astype(int).tolist()
+    budget = same_dish_shortlist._PAIRS * new // (STORED if first_night else new)
     began = time.process_time()
-    matches = find_matches(signatures, range(new), fetch)
+    with patch.object(same_dish_shortlist, "_PAIRS", budget):
+        matches = find_matches(signatures, [*range(300), *rows][:new], fetch)
     spent = time.process_time() - began - sum(fetches)
     true = {min(a, b) for a, b, _ in matches if abs(a - b) == 300 and min(a, b) < 300}
     false = [(a, b) for a, b, _ in matches if abs(a - b) != 300 or min(a, b) >= 300]
@@ -322,6 +333,7 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "petri-drawn"))
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--new", type=int, default=500, help="how many photos are new, for scale")
+    parser.add_argument("--first-night", action="store_true", help="for scale")
     arguments = parser.parse_args()
     if arguments.what in ("real", "retaken") and arguments.plates is None:
         parser.error("name the folder of real plates with --plates")
@@ -331,7 +343,9 @@ def main() -> None:
         "retaken": lambda: measure_retaken(arguments.plates),
         "rigs": lambda: measure_rigs(arguments.seed),
         "drawn": lambda: measure_drawn(arguments.cache, arguments.seed),
-        "scale": lambda: measure_scale(arguments.cache, arguments.seed, arguments.new),
+        "scale": lambda: measure_scale(
+            arguments.cache, arguments.seed, arguments.new, first_night=arguments.first_night
+        ),
     }[arguments.what]()
 
 

@@ -1,5 +1,6 @@
 """Photos that are too blurred, dark or overexposed to trust."""
 
+from functools import cache
 from typing import Literal
 
 import cv2
@@ -19,7 +20,7 @@ _DARK_HIGHLIGHTS = 70
 _WHITE = 248
 _MOST_WHITE = 0.4
 _MOST_CLIPPED = 0.85
-_LEAST_SHARPNESS = 1.6
+_LEAST_SHARPNESS = 1.5
 
 
 def flaws(rgb: Image, dish: Dish | None) -> list[Flaw]:
@@ -83,5 +84,12 @@ def _sharpness(grey: NDArray[np.float32]) -> float:
         along = np.abs(cv2.addWeighted(slope[0], np.cos(turn), slope[1], np.sin(turn), 0)).ravel()
         return float(np.partition(along, -strongest)[-strongest:].mean()) + 1e-3
 
-    turns = np.arange(8) * np.pi / 8
-    return min(steepness(slopes[0], turn) / steepness(slopes[1], turn) for turn in turns)
+    @cache
+    def ratio(turn: float) -> float:
+        return steepness(slopes[0], turn) / steepness(slopes[1], turn)
+
+    softest = min((step * np.pi / 8 for step in range(8)), key=ratio)
+    # A few degrees off the path of a shake, its sharp sides already show.
+    for nudge in (np.pi / 16, np.pi / 32):
+        softest = min(softest - nudge, softest, softest + nudge, key=ratio)
+    return ratio(softest)

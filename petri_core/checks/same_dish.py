@@ -60,12 +60,11 @@ class _Search:
         passed = {lead: pair for lead, pair in looks.items() if strength(pair)}
         if not passed:
             return []
-        # A rig's pattern does not turn with the dish, so only then can it have made the match.
+        crowd = False
+        # A rig's pattern does not turn with the dish, so it can explain only an unturned match.
         if any(abs(lead.turn) < _UNTURNED for lead in passed):
             far, crowd = self._call_witnesses(row, looks)
             looks |= far
-        else:
-            crowd = False
         common = common_marks(list(looks.values()))
         matches = []
         for lead, pair in passed.items():
@@ -99,7 +98,7 @@ class _Search:
     def _call_witnesses(
         self, row: int, looks: dict[Lead, Overlay]
     ) -> tuple[dict[Lead, Overlay], bool]:
-        """Look at less similar photos that line up too; and do even distant ones match?"""
+        """Overlays with less similar photos of the rig, and whether a whole crowd matches."""
         others, ranks = self.shortlist.spread(row)
         rank = dict(zip(others.tolist(), ranks.tolist(), strict=True))
         seen = {lead.row for lead in looks}

@@ -12,7 +12,7 @@ from petri_core.checks.same_dish_signature import LANDMARK_LENGTH, LANDMARKS, LA
 
 _PAIRS = 1_000_000  # whose landmarks one call compares, at about 40 µs each
 _BREADTH = (48, 192)  # the fewest and most for one new photo, whatever that comes to
-_SPREAD = 64
+_SPREAD = 64  # ranks sampled in the search for other plates from one rig
 _BLOCK = 256  # new rows at a time; 51 MB of likenesses at 50,000 photos
 _VOTERS = 24
 _FEWEST_VOTES = 3

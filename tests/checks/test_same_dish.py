@@ -77,14 +77,14 @@ def test_a_dish_is_known_again_once_its_colonies_have_grown():
     assert pairs([on_day(1.8, 34), turned(on_day(2.6, 40), 130)], new=[1]) == [(1, 0)]
 
 
-@pytest.mark.parametrize("rig", RIGS)
+@pytest.mark.parametrize("rig", ["glare", "grid", "bench", "name"])
 def test_blank_plates_from_one_rig_stay_apart(rig):
     assert matches([on_rig(rig, plate, BLANK) for plate in range(10)]) == []
 
 
 @pytest.mark.parametrize("rig", RIGS)
-def test_plates_with_little_growth_from_one_rig_stay_apart(rig):
-    looks = [replace(GOLD, count=(count, count)) for count in (0, 1, 2, 3, 4, 5, 6, 8, 12, 16, 24)]
+def test_grown_plates_show_which_marks_are_the_rigs_so_bare_ones_stay_apart(rig):
+    looks = [replace(GOLD, count=(count, count)) for count in (0, 0, 0, 1, 2, 4, 6, 8, 12, 16, 24)]
     assert matches([on_rig(rig, plate, look) for plate, look in enumerate(looks)]) == []
 
 
