@@ -56,10 +56,12 @@ def crossval(
     from petri_core.candidates.usual import usual_models
     from petri_core.intake.catalogue import take_in
     from petri_core.lab import open_lab
+    from petri_core.review.joining import join_same_dishes
 
     lab = open_lab()
     names = choose(lab.settings, task, models or usual_models(lab, task), card=has_card())
     take_in(lab)
+    join_same_dishes(lab)
     results = crossval.crossval(lab, task, names, folds=folds, repeats=repeats)
     if all(result.problem for result in results):
         raise PetriError(" ".join(dict.fromkeys(result.problem or "" for result in results)))

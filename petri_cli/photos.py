@@ -114,20 +114,38 @@ def exclude(
 
 
 @app.command()
-def export(
-    what: Literal["outlines"],
-    out: Annotated[Path, typer.Option(help="The folder to write to.")] = Path("outlines"),
-    limit: Annotated[int, typer.Option(min=1, help="The most photos to write.")] = 200,
+def separate(
+    photo: StoredPhoto,
+    undo: Annotated[bool, typer.Option("--undo", help="Let it be joined again.")] = False,
 ) -> None:
-    """Write photos with the dish finder's outlines, for correcting in labelme."""
-    from petri_core.intake.catalogue import take_in
+    """Undo a photo's join with photos that looked like the same dish."""
+    from petri_core.intake.corrections import set_apart
     from petri_core.lab import open_lab
-    from petri_core.reports.outlines import export_outlines
-    from petri_core.text import counted
 
-    lab = open_lab()
-    take_in(lab)
-    print(
-        f"Wrote {counted(export_outlines(lab, out, limit), 'outline')} to {out}. In labelme, "
-        f"correct each or tick its `confirmed` flag. Then run: petri add outlines {out}"
-    )
+    print(set_apart(open_lab(), photo, not undo))
+
+
+@app.command()
+def export(
+    what: Literal["review", "predictions", "labels", "outlines"],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            help="review: .xlsx, or .json for Label Studio. predictions, labels: .xlsx or .csv. "
+            "outlines: a folder."
+        ),
+    ] = None,
+    limit: Annotated[int, typer.Option(min=0, help="The most doubtful plates, or outlines.")] = 100,
+) -> None:
+    """Write plates to review, answers, labels, or outlines to correct in labelme."""
+    from petri_core.lab import open_lab
+    from petri_core.reports import exports
+
+    if what == "outlines":
+        from petri_core.reports.outlines import export_outlines
+
+        print(export_outlines(open_lab(), out or Path(what), limit))
+    elif what == "review":
+        print(exports.export_review(open_lab(), out or Path("review.xlsx"), limit))
+    else:
+        print(exports.export_table(open_lab(), what, out or Path(f"{what}.xlsx")))

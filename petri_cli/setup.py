@@ -20,7 +20,7 @@ PASSWORDS = (
 @app.command()
 def setup() -> None:
     """Make the databases, the bucket and their accounts. `make docker` and `make stack` run it."""
-    from petri_core.lab import _database_url, open_lab
+    from petri_core.lab import database_url, open_lab
     from petri_core.settings import load_settings
     from petri_core.storage.accounts import set_up_bucket
     from petri_core.storage.roles import set_up_roles
@@ -35,7 +35,7 @@ def setup() -> None:
     if missing := [name for name in PASSWORDS if not os.environ.get(name)]:
         raise PetriError(f"Set {', '.join(missing)}, or run `make docker` or `make stack`.")
     set_up_roles(
-        _database_url(settings),
+        database_url(settings),
         admin_password=os.environ["ADMIN_DB_PASSWORD"],
         server_password=os.environ["SERVER_DB_PASSWORD"],
         reader_password=os.environ["READER_PASSWORD"],

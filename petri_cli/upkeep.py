@@ -29,7 +29,7 @@ def doctor() -> None:
 def backup(path: Annotated[Path, typer.Argument(help="A folder. Later backups reuse it.")]) -> None:
     """Copy photos, labels, models and answers into a folder."""
     from petri_core.lab import open_lab
-    from petri_core.reports.runs import backup_account
+    from petri_core.reports.upkeep import backup_account
     from petri_core.upkeep.backup import back_up
 
     print_account(backup_account(back_up(open_lab(), path.absolute())))
@@ -58,7 +58,7 @@ def restore(
 def tidy() -> None:
     """Delete old candidates and unused caches now."""
     from petri_core.lab import open_lab
-    from petri_core.reports.runs import pruning_account
+    from petri_core.reports.upkeep import pruning_account
     from petri_core.upkeep.prune import prune
 
     print_account(pruning_account(prune(open_lab())))

@@ -26,12 +26,12 @@ def open_lab() -> Lab:
 
 def open_database(settings: Settings) -> Database:
     """Creates the tables on first use, and migrates them after an upgrade."""
-    db = Database(_database_url(settings), timeout=settings.service_timeout)
+    db = Database(database_url(settings), timeout=settings.service_timeout)
     db.migrate()
     return db
 
 
-def _database_url(settings: Settings) -> URL:
+def database_url(settings: Settings) -> URL:
     if settings.database_url is None:
         home().mkdir(mode=0o700, parents=True, exist_ok=True)
         return URL.create("sqlite", database=str(home() / "petri.db"))

@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -16,7 +16,7 @@ QUIET_SECONDS = 10
 MAX_THREADS = 16
 
 
-def in_threads(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Decoding and OpenCV release the interpreter. Two spare threads overlap the downloads."""
     with ThreadPoolExecutor(min(MAX_THREADS, (os.cpu_count() or 1) + 2)) as pool:
         return list(pool.map(work, items))

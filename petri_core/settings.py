@@ -121,6 +121,9 @@ class Settings(BaseSettings):
     plate_id_days: int = Field(60, ge=1)
     """An id that was out of use for longer belongs to a new plate."""
 
+    join_same_dishes: bool = True
+    """Whether labelled photos that show one dish count as one plate without a plate id."""
+
     models: Annotated[list[str], NoDecode] = []
     """The models of every night. Empty chooses by whether the `gpu` pool has a card."""
     weights_folder: Path | None = None
@@ -135,8 +138,8 @@ class Settings(BaseSettings):
     dish: DishSettings = DishSettings()
     gate: GateRules = GateRules()
 
-    review_below: float = Field(0.8, ge=0, le=1)
-    """An answer with less confidence needs review."""
+    unreviewed_accuracy: float = Field(0.95, ge=0, lt=1)
+    """How often answers that need no review must be right. 0 calls no answer unsure."""
     rescore_days: int = Field(7, ge=0)
     """A new champion scores again the unconfirmed photos that are this young."""
 

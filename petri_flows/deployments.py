@@ -32,6 +32,8 @@ FLOWS: list[Any] = [
     steering.correct_label,
     steering.rename_class,
     steering.exclude_photo,
+    steering.separate_photo,
+    steering.export_review,
     upkeep.tidy,
     upkeep.backup,
 ]

@@ -22,6 +22,7 @@ from petri_core.reports.account import Account, figure
 from petri_core.reports.night import METRIC_NAMES, night_account, record_night
 from petri_core.reports.results import write_results
 from petri_core.reports.runs import scoring_account
+from petri_core.review.joining import join_same_dishes
 from petri_core.scoring.batch import queue_all, score_due
 from petri_flows import children
 from petri_flows.history import on_schedule, skip_missed_runs
@@ -60,13 +61,14 @@ def retrain(
         if not ours:
             return Account("Another retrain is running, so this one was skipped.", idle=True)
         intake = step(take_in)(lab)
+        step(join_same_dishes)(lab)
         snapshot = step(freeze)(lab, task)
         comparison = None
         if not snapshot.shortfall():
             candidates = _train_all(lab, snapshot, chosen, from_scratch)
             comparison = step(compare)(lab, snapshot, candidates)
             step(promote_winner)(lab, comparison)
-        account = then_score(night_account(lab, intake, snapshot, comparison))
+        account = then_score(step(night_account)(lab, intake, snapshot, comparison))
         account.notes += kept
         step(record_night)(lab, task, account)
     if not account.failed:
@@ -139,6 +141,8 @@ def then_score(account: Account) -> Account:
         account.alert(f"Scoring failed. {scoring.headline}")
     else:
         account.notes += [scoring.headline, *scoring.notes]
+        for warning in scoring.to_tell:
+            account.alert(warning)
     return account
 
 

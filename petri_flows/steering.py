@@ -1,14 +1,18 @@
 """What staff decide by hand. Each docstring is the help that they read in the Prefect UI."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from prefect import flow
 from prefect.runtime import flow_run
+from pydantic import Field
 
 from petri_core.intake import corrections
 from petri_core.lab import open_lab
 from petri_core.promotion import registry
 from petri_core.reports.account import Account
+from petri_core.reports.review import review_items, review_sheet
+from petri_core.storage.tables import now
+from petri_core.text import counted
 from petri_flows.flows import then_score
 from petri_flows.steps import accounted, step
 
@@ -105,6 +109,36 @@ def exclude_photo(photo: str, undo: bool = False) -> Account:
         undo: Let an excluded photo back in.
     """
     return Account(corrections.set_excluded(step(open_lab)(), photo, not undo))
+
+
+@flow(name="separate-photo", flow_run_name="separate a photo")
+@accounted
+def separate_photo(photo: str, undo: bool = False) -> Account:
+    """Says that a photo does not show the same dish as those it was joined with.
+
+    Args:
+        photo: Its file name or its path in the bucket, as reports/checks.xlsx gives it.
+        undo: Let it be joined again.
+    """
+    return Account(corrections.set_apart(step(open_lab)(), photo, not undo))
+
+
+@flow(name="export-review", flow_run_name="export plates to review")
+@accounted
+def export_review(plates: Annotated[int, Field(ge=0, le=2000)] = 100) -> Account:
+    """Writes the plates most worth labelling to a sheet under reports/review/.
+
+    Args:
+        plates: How many doubtful plates to include. A few random ones are added.
+    """
+    lab = step(open_lab)()
+    items = step(review_items)(lab, plates)
+    key = f"reports/review/{now().astimezone(lab.settings.zone()):%Y-%m-%d-%H%M%S}.xlsx"
+    lab.bucket.write(key, step(review_sheet)(lab, items))
+    return Account(
+        f"{counted(len(items), 'plate')} to label: {key}",
+        to_do=["Download it, fill in the column `label`, and upload it to labelled/."],
+    )
 
 
 def _who() -> str:

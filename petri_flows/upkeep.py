@@ -4,7 +4,7 @@ from prefect import flow
 
 from petri_core.lab import open_lab
 from petri_core.reports.account import Account
-from petri_core.reports.runs import backup_account, pruning_account
+from petri_core.reports.upkeep import backup_account, pruning_account
 from petri_core.text import counted
 from petri_core.upkeep.backup import back_up
 from petri_core.upkeep.prune import prune

@@ -86,7 +86,7 @@ def crossval(
                     continue
                 seconds[name].append(time.monotonic() - started)
                 if name in names:
-                    answers[name] += answers_for(photos, fitted[name], outside, class_names)
+                    answers[name] += answers_for(photos, fitted[name], outside, class_names)[0]
         for name in set(names) - set(problems):
             scores[name].append(task_score(task, asked, answers[name]))
     return [

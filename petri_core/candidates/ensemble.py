@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from petri_core.candidates.job import Job, by_photo
+from petri_core.candidates.job import Job, by_photo, weights_of
 from petri_core.models.bundle import Bundle, Manifest
 from petri_core.promotion.metrics import Floats
+from petri_core.scoring.classifier import FLOOR, softmax
+from petri_core.training.calibration import fit_temperature
 
 
 def fit_ensemble(job: Job) -> Bundle:
@@ -29,13 +31,17 @@ def fit_ensemble(job: Job) -> Bundle:
             break
         used = larger
     readers = {name: job.sources[v].read for v in used for name in manifests[v].files}
-    validation = mean(used, "validation")
+    logs = np.log(mean(used, "validation") + FLOOR)
+    temperature = fit_temperature(logs, job.labels(job.validation), weights_of(job.validation))
+    validation = softmax(logs / temperature)
     manifest = Manifest(
         task="classify",
         finder=job.finder.manifest.finder,
         classes=job.classes,
         members=[member for version in used for member in manifests[version].members],
-        proof=by_photo(job.proof, mean(used, "proof")),
+        proof=by_photo(job.proof, softmax(np.log(mean(used, "proof") + FLOOR) / temperature)),
+        temperature=temperature,
+        trust=job.trust(job.validation, validation),
         validation=by_photo(job.validation, validation),
         training={"validation_score": job.validation_f1(validation), "used": used},
     )

@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from safetensors.torch import load
 
-from petri_core.candidates.job import Job, hashes_of, recipe_of, weights_of
+from petri_core.candidates.job import Fitted, Job, hashes_of, plates_of, recipe_of, weights_of
 from petri_core.intake.snapshot import Example
 from petri_core.models.architectures import build_network
-from petri_core.models.bundle import Bundle, Encoding, Member, file_name
+from petri_core.models.bundle import Bundle, Encoding, file_name
 from petri_core.models.choices import Trained
-from petri_core.models.heads import network_scores
+from petri_core.models.familiarity import fit_reference
+from petri_core.models.heads import Features, network_scores
 from petri_core.models.network import Network
 from petri_core.models.pretrained import Pretrained
 from petri_core.models.weights import to_bytes
 from petri_core.scoring.classifier import Extractor
-from petri_core.training.calibration import fit_temperature
 from petri_core.training.examples import Examples
 from petri_core.training.inheritance import inherit
 from petri_core.training.loop import train
@@ -32,12 +34,12 @@ def fit_network(job: Job, spec: Trained) -> Bundle:
         return Examples(images, job.labels(examples), weights_of(examples))
 
     network = _starting_network(job, spec)
-    validation = loaded(job.validation)
+    training, validation = loaded(job.training), loaded(job.validation)
     outcome = train(
         network,
         continued(spec.plan) if job.parent else spec.plan,
         spec.blueprint.size,
-        loaded(job.training),
+        training,
         validation,
         resume=job.resume,
         on_checkpoint=job.on_checkpoint,
@@ -51,20 +53,28 @@ def fit_network(job: Job, spec: Trained) -> Bundle:
         weights=file_name("encoder", encoder),
     )
     extractor = Extractor(encoding, job.finder.read, network.encoder)
-    scores = network_scores(network.head.cpu(), extractor(validation.images))
-    member = Member(
+    unseen = extractor(validation.images)
+    fitted = Fitted(
         encoding=encoding,
+        encoder_file=encoder,
         head="network",
-        head_weights=file_name("head", head),
-        temperature=fit_temperature(scores, job.labels(job.validation), weights_of(job.validation)),
+        head_file=head,
+        reference=_reference(job, extractor, training, unseen),
+        unseen=job.validation,
+        unseen_scores=network_scores(network.head.cpu(), unseen),
+        proof_scores=network_scores(
+            network.head, job.photos.compute(hashes_of(job.proof), extractor)
+        ),
     )
-    return job.bundle(
-        member,
-        {encoding.weights: encoder, member.head_weights: head},
-        validation=scores,
-        proof=network_scores(network.head, job.photos.compute(hashes_of(job.proof), extractor)),
-        **asdict(outcome),
-    )
+    return job.bundle(fitted, **asdict(outcome))
+
+
+def _reference(
+    job: Job, extractor: Extractor, training: Examples, unseen: Features
+) -> dict[str, NDArray[Any]]:
+    """From one view of each photo: the others would cost as much as several epochs."""
+    features = extractor(training.images, views=1)
+    return fit_reference(features, job.labels(job.training), plates_of(job.training), unseen)
 
 
 def _starting_network(job: Job, spec: Trained) -> Network:

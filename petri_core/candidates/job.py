@@ -3,21 +3,48 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors.numpy import save
 
 from petri_core.intake.snapshot import Example
 from petri_core.intake.splits import TRAIN, VALIDATION
-from petri_core.models.bundle import Bundle, Manifest, Member, Recipe, with_files
+from petri_core.models.bundle import (
+    Bundle,
+    Encoding,
+    Manifest,
+    Member,
+    Recipe,
+    Trust,
+    file_name,
+    with_files,
+)
 from petri_core.models.choices import Probe, Trained
 from petri_core.promotion.metrics import Floats, macro_f1, plate_weights
 from petri_core.scoring.classifier import softmax
 from petri_core.scoring.features import StoredPhotos
+from petri_core.scoring.trust import measure_trust
 from petri_core.settings import Settings
+from petri_core.training.calibration import fit_temperature
 
 PROOF_PHOTOS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitted:
+    """A classifier before it is calibrated."""
+
+    encoding: Encoding
+    encoder_file: bytes
+    head: Literal["linear", "network", "svm"]
+    head_file: bytes
+    reference: dict[str, NDArray[Any]]
+    unseen: Sequence[Example]
+    """Photos scored by a fit that did not learn from their plates; the validation ones at least."""
+    unseen_scores: Floats
+    proof_scores: Floats
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,25 +89,43 @@ class Job:
         truth = self.labels(self.validation)
         return macro_f1(truth, scores.argmax(axis=1), weights_of(self.validation))
 
-    def bundle(
-        self,
-        member: Member,
-        files: Mapping[str, bytes],
-        *,
-        validation: Floats,
-        proof: Floats,
-        **training: Any,
-    ) -> Bundle:
-        """`validation` and `proof` are the scores of those photos, before calibration."""
+    def trust(self, examples: Sequence[Example], probabilities: Floats) -> Trust:
+        return measure_trust(
+            probabilities, self.labels(examples), weights_of(examples), self.classes
+        )
+
+    def calibrated(self, fitted: Fitted) -> tuple[float, Floats]:
+        """The temperature, and the probabilities that it gives the unseen photos."""
+        labels, weights = self.labels(fitted.unseen), weights_of(fitted.unseen)
+        temperature = fit_temperature(fitted.unseen_scores, labels, weights)
+        return temperature, softmax(fitted.unseen_scores / temperature)
+
+    def bundle(self, fitted: Fitted, **training: Any) -> Bundle:
+        temperature, unseen = self.calibrated(fitted)
+        reference = save(fitted.reference)
+        member = Member(
+            encoding=fitted.encoding,
+            head=fitted.head,
+            head_weights=file_name("head", fitted.head_file),
+            temperature=temperature,
+            reference=file_name("reference", reference),
+        )
+        validation = unseen[[example.split == VALIDATION for example in fitted.unseen]]
         manifest = Manifest(
             task="classify",
             finder=self.finder.manifest.finder,
             classes=self.classes,
             members=[member],
-            proof=by_photo(self.proof, softmax(proof / member.temperature)),
-            validation=by_photo(self.validation, softmax(validation / member.temperature)),
+            proof=by_photo(self.proof, softmax(fitted.proof_scores / temperature)),
+            validation=by_photo(self.validation, validation),
+            trust=self.trust(fitted.unseen, unseen),
             training={"validation_score": self.validation_f1(validation), **training},
         )
+        files = {
+            fitted.encoding.weights: fitted.encoder_file,
+            member.head_weights: fitted.head_file,
+            member.reference: reference,
+        }
         return Bundle(manifest, with_files(files, self.finder.read))
 
 
@@ -95,8 +140,12 @@ def hashes_of(examples: Sequence[Example]) -> list[str]:
     return [example.sha256 for example in examples]
 
 
+def plates_of(examples: Sequence[Example]) -> list[str]:
+    return [example.plate for example in examples]
+
+
 def weights_of(examples: Sequence[Example]) -> Floats:
-    return plate_weights([example.plate for example in examples])
+    return plate_weights(plates_of(examples))
 
 
 def by_photo(examples: Sequence[Example], rows: Floats) -> dict[str, list[float]]:

@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from safetensors.numpy import save
 
-from petri_core.candidates.job import Job, hashes_of, recipe_of, weights_of
-from petri_core.intake.splits import VALIDATION
+from petri_core.candidates.job import Fitted, Job, hashes_of, plates_of, recipe_of
+from petri_core.checks.labels import suspects
 from petri_core.models.blueprint import Blueprint
-from petri_core.models.bundle import Bundle, Encoding, Member, file_name
+from petri_core.models.bundle import Bundle, Encoding, file_name
 from petri_core.models.choices import Probe
+from petri_core.models.familiarity import fit_reference
 from petri_core.models.frozen import frozen_encoder
 from petri_core.models.heads import linear_scores
 from petri_core.models.pretrained import Pretrained
 from petri_core.models.weights import to_bytes
 from petri_core.scoring.classifier import Extractor
-from petri_core.training.calibration import fit_temperature
 from petri_core.training.linear import fit_linear
 
 
@@ -37,22 +37,26 @@ def fit_probe(job: Job, spec: Probe) -> Bundle:
     )
     extractor = Extractor(encoding, job.finder.read, encoder)
     features = job.photos.features(hashes_of(job.examples), extractor)
-    labels, plates = job.labels(job.examples), [example.plate for example in job.examples]
-    fitted = fit_linear(features[:, 0], encoder.trunk.widths, labels, plates, len(job.classes))
-    tensors = {"weight": np.ascontiguousarray(fitted.weight), "bias": fitted.bias}
-    head = save(tensors)
-    member = Member(
+    labels, plates, widths = job.labels(job.examples), plates_of(job.examples), encoder.trunk.widths
+    head = fit_linear(features[:, 0], widths, labels, plates, len(job.classes))
+    tensors = {"weight": np.ascontiguousarray(head.weight), "bias": head.bias}
+    fitted = Fitted(
         encoding=encoding,
+        encoder_file=weights,
         head="linear",
-        head_weights=file_name("head", head),
-        temperature=fit_temperature(fitted.left_out, labels, weights_of(job.examples)),
+        head_file=save(tensors),
+        # The texture groups alone: layout varies too much among a lab's own plates.
+        reference=fit_reference(features[..., : sum(widths[:2])], labels, plates, None),
+        unseen=job.examples,
+        unseen_scores=head.left_out,
+        proof_scores=linear_scores(tensors, features[: len(job.proof)]),
     )
-    return job.bundle(
-        member,
-        {name: weights, member.head_weights: head},
-        validation=fitted.left_out[[example.split == VALIDATION for example in job.examples]],
-        proof=linear_scores(tensors, features[: len(job.proof)]),
-    )
+    _, left_out = job.calibrated(fitted)
+    doubted = [
+        (job.examples[row].sha256, job.classes[left_out[row].argmax()], float(left_out[row].max()))
+        for row in suspects(left_out, labels)
+    ]
+    return job.bundle(fitted, suspects=doubted)
 
 
 @lru_cache(maxsize=1)  # cross-validation asks for it once a fold

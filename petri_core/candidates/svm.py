@@ -5,11 +5,11 @@ from itertools import product
 
 from safetensors.numpy import save
 
-from petri_core.candidates.job import Job, hashes_of, weights_of
-from petri_core.models.bundle import Bundle, Member, file_name
+from petri_core.candidates.job import Fitted, Job, hashes_of, plates_of, weights_of
+from petri_core.models.bundle import Bundle
+from petri_core.models.familiarity import fit_reference
 from petri_core.models.heads import svm_scores
 from petri_core.scoring.classifier import Extractor
-from petri_core.training.calibration import fit_temperature
 from petri_core.training.svm import svm_tensors
 
 # The paper's grid. A tie goes to the earlier, so scikit-learn's defaults come first.
@@ -34,18 +34,18 @@ def fit_svm(job: Job) -> Bundle:
     cost, gamma, tensors = max(
         fits, key=lambda fit: job.validation_f1(svm_scores(fit[2], validation)) or 0
     )
-    scores, head = svm_scores(tensors, validation), save(tensors)
-    member = Member(
+    fitted = Fitted(
         encoding=encoding,
+        encoder_file=base.read(encoding.weights),
         head="svm",
-        head_weights=file_name("head", head),
-        temperature=fit_temperature(scores, job.labels(job.validation), weights_of(job.validation)),
+        head_file=save(tensors),
+        reference=fit_reference(training, labels, plates_of(job.training), validation),
+        unseen=job.validation,
+        unseen_scores=svm_scores(tensors, validation),
+        proof_scores=svm_scores(tensors, proof),
     )
     return job.bundle(
-        member,
-        {encoding.weights: base.read(encoding.weights), member.head_weights: head},
-        validation=scores,
-        proof=svm_scores(tensors, proof),
+        fitted,
         C=cost,
         gamma=gamma,
         support_vectors=len(tensors["vectors"]),

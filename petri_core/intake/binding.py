@@ -1,7 +1,7 @@
 """Binds sheet rows and outlines to the photo that each first matches."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from math import isclose
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
@@ -17,7 +17,7 @@ from petri_core.text import counted, listed
 ROWS_NAMED = 10
 
 
-def bind(session: Session, uploads: Iterable[Upload], rows: Sequence[SheetRow]) -> dict[int, str]:
+def bind(session: Session, uploads: Collection[Upload], rows: Sequence[SheetRow]) -> dict[int, str]:
     """Returns what could not be bound, as a problem for each upload concerned."""
     present = {u.key: u for u in uploads if u.latest and not u.removed}
     photos = [upload for upload in present.values() if upload.kind == "photo"]
@@ -28,10 +28,26 @@ def bind(session: Session, uploads: Iterable[Upload], rows: Sequence[SheetRow]) 
     loose = defaultdict(list)
     unbound = [row for row in rows if row.upload_id is None and row.sheet in present]
     index = PhotoIndex(u for u in photos if u.area != "outlines") if unbound else PhotoIndex([])
+    copied = set(session.scalars(select(Photo.sha256).where(Photo.copied))) if unbound else set()
+    by_hash = defaultdict(list)
+    for upload in uploads if unbound else ():
+        gone = upload.removed or not upload.latest
+        if (
+            upload.kind == "photo"
+            and upload.area != "outlines"
+            and (not gone or upload.sha256 in copied)
+        ):
+            by_hash[upload.sha256].append(upload)
     for row in unbound:
         found = index.find(row.sheet, row.file, companions[row.sheet])
+        if row.sha256 in by_hash:  # its name may have gone to another photo since
+            same = by_hash[row.sha256]
+            found = [upload for upload in same if upload.key == row.file] or same
+        elif row.sha256:
+            found = [upload for upload in found if upload.sha256 == row.sha256]
         if why := _mismatch(found):
-            loose[row.sheet].append(f"{row.place} ({row.file}) {why}")
+            if row.label or row.plate_id:
+                loose[row.sheet].append(f"{row.place} ({row.file}) {why}")
         else:
             row.upload_id = found[0].id
     problems = {

@@ -40,7 +40,10 @@ def take_in(lab: Lab) -> Intake:
         read, removed = scan(lab)
         settings = lab.settings
         rules = fingerprint(
-            settings.class_folder, settings.plate_id_pattern, settings.plate_id_days
+            settings.class_folder,
+            settings.join_same_dishes,
+            settings.plate_id_pattern,
+            settings.plate_id_days,
         )
         with lab.db.writing() as session:
             if noted(session, "catalogue").get("settled_with") != rules:
@@ -69,11 +72,21 @@ def _copy_labelled(lab: Lab) -> None:
     """Photos labelled where they lie, under unlabelled/, must outlive the clearing of it."""
     with lab.db.reading() as session:
         wanted = select(Photo.sha256).where(Photo.label.is_not(None), ~Photo.copied)
-        sources = source_keys(session, session.scalars(wanted).all())
-    for batch in chunks(list(sources.items()), BATCH):
+        hashes = session.scalars(wanted).all()
+    copy_photos(lab, hashes)
+
+
+def copy_photos(lab: Lab, hashes: Sequence[str]) -> set[str]:
+    """Makes our own copy of each that is still there. Returns those that have one."""
+    with lab.db.reading() as session:
+        sources = source_keys(session, hashes)
+    kept = {sha256 for sha256, keys in sources.items() if copy_key(sha256) in keys}
+    for batch in chunks([source for source in sources.items() if source[0] not in kept], BATCH):
         copied = [sha256 for sha256 in in_threads(partial(_copy, lab), batch) if sha256]
         with lab.db.writing() as session:
             session.execute(update(Photo).where(Photo.sha256.in_(copied)).values(copied=True))
+        kept.update(copied)
+    return kept
 
 
 def _copy(lab: Lab, source: tuple[str, Sequence[str]]) -> str | None:

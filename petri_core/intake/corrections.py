@@ -13,7 +13,7 @@ from petri_core.intake.matching import PhotoIndex
 from petri_core.intake.scan import mark_changed
 from petri_core.intake.sheets import MAX_NAME
 from petri_core.lab import Lab
-from petri_core.scoring.answers import answer, renamed
+from petri_core.scoring.answers import likeliest, renamed
 from petri_core.scoring.log import amended, append
 from petri_core.storage.tables import Correction, Photo, Prediction, Spelling, Upload
 from petri_core.text import counted, listed
@@ -40,6 +40,13 @@ def set_excluded(lab: Lab, photo: str, excluded: bool) -> str:
     return f"{photo} is {'left out of' if excluded else 'allowed back into'} later training."
 
 
+def set_apart(lab: Lab, photo: str, apart: bool) -> str:
+    """Undoes the photo's joins. It keeps its split, since a model may have trained on it."""
+    with _amending(lab) as session:
+        _find_photo(session, photo).apart = apart
+    return f"{photo} {'is no longer' if apart else 'may again be'} joined with photos like it."
+
+
 def rename_class(lab: Lab, old: str, new: str) -> str:
     """Renaming to an existing class merges the two. Answers already given are renamed too."""
     with _amending(lab) as session:
@@ -55,11 +62,13 @@ def rename_class(lab: Lab, old: str, new: str) -> str:
         for upload, given in session.execute(
             answered.where(Upload.latest).order_by(Upload.id)
         ).all():
-            probabilities = renamed(given.probabilities.items(), names)
-            if probabilities != given.probabilities:
-                found = "no_dish" not in (given.review_reason or "")
-                changes = vars(answer(probabilities, dish_found=found, settings=lab.settings))
-                entries.append((upload, amended(given, "rescored", **changes)))
+            probabilities = renamed(given.probabilities, names)
+            if probabilities.keys() != given.probabilities.keys():
+                label = likeliest(probabilities)
+                changes = {"label": label, "confidence": probabilities[label]}
+                entries.append(
+                    (upload, amended(given, "rescored", probabilities=probabilities, **changes))
+                )
         append(session, entries)
     if old == new:
         return f"{new} is confirmed as a class of its own."

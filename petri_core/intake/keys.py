@@ -5,7 +5,7 @@ import unicodedata
 from pathlib import PurePosixPath
 
 AREAS = ("labelled", "unlabelled", "outlines", "colonies")
-SHEETS = (".csv", ".tsv", ".xlsx", ".xlsm")
+SHEETS = (".csv", ".tsv", ".xlsx", ".xlsm", ".json")
 LITTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "icon\r"}
 _TWIN_MARK = re.compile(r"~[0-9a-f]{8}(?=(\.[^./]*)?$)")
 

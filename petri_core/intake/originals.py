@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from petri_core import fingerprint
 from petri_core.errors import PetriError
 from petri_core.intake.keys import copy_key
+from petri_core.lab import Lab
 from petri_core.storage.bucket import Bucket, MissingObjectError
 from petri_core.storage.database import chunks
 from petri_core.storage.tables import Photo, Upload
@@ -35,6 +36,12 @@ def source_keys(session: Session, hashes: Sequence[str]) -> dict[str, list[str]]
         for upload in session.scalars(present):
             keys[upload.sha256 or ""].append(upload.key)
     return dict(keys)
+
+
+def original_of(lab: Lab, sha256: str) -> bytes:
+    with lab.db.reading() as session:
+        keys = source_keys(session, [sha256]).get(sha256, [])
+    return read_original(lab.bucket, sha256, keys)
 
 
 def read_original(bucket: Bucket, sha256: str, keys: Sequence[str]) -> bytes:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import PurePosixPath
@@ -21,7 +21,7 @@ class Sighting:
 @dataclass(frozen=True)
 class Plates:
     of_photo: dict[str, str]
-    """The plate of each photo that has an id, named by the hash of its first photo."""
+    """The plate of each photo that has an id or a join, named by the hash of its first photo."""
     reused: dict[Sighting, datetime]
     """Sightings of an id that had been out of use, and when it was last seen before."""
 
@@ -32,9 +32,16 @@ def id_from_name(key: str, pattern: str) -> str | None:
     return (found[1] if found.groups() else found[0]) or None if found else None
 
 
-def group_plates(sightings: Iterable[Sighting], lifetime: timedelta) -> Plates:
-    """Photos with one id are one plate, unless the id was out of use for longer than `lifetime`."""
-    first_seen: dict[str, datetime] = {}
+def group_plates(
+    first_seen: Mapping[str, datetime],
+    sightings: Iterable[Sighting],
+    lifetime: timedelta,
+    joins: Iterable[tuple[str, str]],
+) -> Plates:
+    """Photos with one id are one plate, unless the id was out of use for longer than `lifetime`.
+
+    `joins`, strongest first, then add photos that look the same. None unites two plates with ids.
+    """
     runs: dict[str, list[Sighting]] = defaultdict(list)
     leader: dict[str, str] = {}
     reused = {}
@@ -44,14 +51,22 @@ def group_plates(sightings: Iterable[Sighting], lifetime: timedelta) -> Plates:
             sha256 = above
         return sha256
 
+    def unite(*pair: str) -> str:
+        older, younger = sorted(map(plate, pair), key=lambda sha256: (first_seen[sha256], sha256))
+        leader[younger] = older
+        return older
+
     for sighting in sorted(sightings):
-        first_seen.setdefault(sighting.sha256, sighting.seen_at)
         earlier = runs[fold(sighting.plate_id)]
         if earlier and sighting.seen_at - earlier[-1].seen_at > lifetime:
             reused[sighting] = earlier[-1].seen_at
         elif earlier:
-            pair = (plate(earlier[-1].sha256), plate(sighting.sha256))
-            older, younger = sorted(pair, key=lambda sha256: (first_seen[sha256], sha256))
-            leader[younger] = older
+            unite(earlier[-1].sha256, sighting.sha256)
         earlier.append(sighting)
-    return Plates({sha256: plate(sha256) for sha256 in first_seen}, reused)
+    with_ids = {plate(sighting.sha256) for run in runs.values() for sighting in run}
+    for one, other in joins:
+        named = len({plate(one), plate(other)} & with_ids)
+        if named < 2:
+            united = unite(one, other)
+            with_ids |= {united} if named else set()
+    return Plates({sha256: plate(sha256) for sha256 in list(leader)}, reused)

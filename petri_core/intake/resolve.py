@@ -13,7 +13,7 @@ from petri_core.intake.classes import ClassNames, fold
 from petri_core.intake.keys import original
 from petri_core.intake.plates import Sighting, group_plates, id_from_name
 from petri_core.settings import Settings
-from petri_core.storage.tables import Correction, Photo, SheetRow, Upload
+from petri_core.storage.tables import Correction, Join, Photo, SheetRow, Upload
 from petri_core.text import listed
 
 
@@ -39,6 +39,8 @@ class _Catalogue:
         self.photos = {photo.sha256: photo for photo in session.scalars(select(Photo))}
         self.rows = session.scalars(select(SheetRow).order_by(SheetRow.id)).all()
         self.corrections = session.scalars(select(Correction)).all()
+        joins = session.scalars(select(Join).order_by(Join.strength.desc(), Join.one, Join.other))
+        self.joins = [(join.one, join.other) for join in joins if settings.join_same_dishes]
         self.uploads_of: dict[str, list[Upload]] = defaultdict(list)
         for upload in self.uploads.values():
             if upload.sha256 in self.photos and upload.area != "outlines":
@@ -62,7 +64,12 @@ class _Catalogue:
             upload.plate_id = next(filter(None, stated), None) or next(filter(None, named), None)
             if upload.plate_id and (photo := self.photos.get(upload.sha256 or "")):
                 sightings[upload.id] = Sighting(photo.first_seen_at, photo.sha256, upload.plate_id)
-        plates = group_plates(sightings.values(), timedelta(days=self.settings.plate_id_days))
+        plates = group_plates(
+            {sha256: photo.first_seen_at for sha256, photo in self.photos.items()},
+            sightings.values(),
+            timedelta(days=self.settings.plate_id_days),
+            [pair for pair in self.joins if not any(self.photos[sha].apart for sha in pair)],
+        )
         for photo in self.photos.values():
             photo.plate = plates.of_photo.get(photo.sha256, photo.sha256)
         for upload_id, sighting in sightings.items():

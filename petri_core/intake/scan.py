@@ -197,13 +197,13 @@ def _record_rows(session: Session, file: _File, rows: Sequence[Row], seen_at: da
     key = file.entry.key
     earlier = defaultdict(list)
     for old in session.scalars(select(SheetRow).where(SheetRow.sheet == key, SheetRow.in_sheet)):
-        earlier[old.file, old.label, old.plate_id].append(old)
+        earlier[old.file, old.label, old.plate_id, old.sha256].append(old)
     # A copy of an old sheet under another name says nothing new.
     copies = select(Upload.key, func.min(Upload.first_seen_at)).where(Upload.sha256 == file.sha256)
     ages = session.execute(copies.group_by(Upload.key))
     stated_at = min([seen_at, *(at for other, at in ages if original(other) != original(key))])
     for row in rows:
-        if same := earlier[row.file, row.label, row.plate_id]:
+        if same := earlier[row.file, row.label, row.plate_id, row.sha256]:
             same.pop(0).place = row.place
         else:
             session.add(SheetRow(sheet=key, stated_at=stated_at, **asdict(row)))

@@ -11,6 +11,7 @@ from typing import Any
 
 from petri_core.errors import UnreadableError
 from petri_core.intake.classes import tidy
+from petri_core.intake.label_studio import read_annotations
 
 MAX_SHEET_BYTES = 100 * 2**20
 MAX_NAME = 255
@@ -21,7 +22,10 @@ HEADERS = {
     "file": "file filename filepath objectkey imagefile imagename imagepath image photo path",
     "label": "label class classname classlabel",
     "plate_id": "plateid",
+    "sha256": "sha256",
 }
+_GUARD = re.compile(r"^'(?=[=+\-@])")
+_NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 SAVE_AS = 'Save it as "CSV UTF-8" or xlsx.'
 EXCEL_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
 
@@ -32,11 +36,16 @@ class Row:
     file: str
     label: str
     plate_id: str
+    sha256: str = ""
 
 
 def read_sheet(name: str, data: bytes) -> list[Row]:
     """Every row that names a file. All cells stay text, as typed."""
     _check_size(len(data))
+    if name.lower().endswith(".json"):
+        return [
+            _row(place, file, label, "", sha) for place, file, label, sha in read_annotations(data)
+        ]
     rows = _read_workbook(data) if name.lower().endswith(("xlsx", "xlsm")) else _read_text(data)
     if rows is None:
         raise UnreadableError(
@@ -130,7 +139,7 @@ def _columns(header: Sequence[str]) -> dict[str, int]:
     for column, spellings in HEADERS.items():
         if found := next((name for name in spellings.split() if name in names), None):
             columns[column] = names.index(found)
-    if "file" not in columns or len(columns) == 1:
+    if "file" not in columns or not columns.keys() & {"label", "plate_id"}:
         return {}
     for index in columns.values():
         if names.count(names[index]) > 1:
@@ -156,10 +165,18 @@ def _rows(
                 f"There are more cells in {where} than in the header. "
                 "Put quotation marks around text that holds the separator."
             )
-        row = Row(where, file, tidy(raw.get("label", "")), tidy(raw.get("plate_id", "")))
-        for value in (row.label, row.plate_id):
-            if value in EXCEL_ERRORS:
-                raise UnreadableError(f"A formula in {where} gives {value}. Mend or clear it.")
-            if len(value) > MAX_NAME:
-                raise UnreadableError(f"A cell in {where} is above {MAX_NAME} characters.")
-        yield row
+        given = (raw.get(column, "") for column in ("label", "plate_id", "sha256"))
+        yield _row(where, file, *given)
+
+
+def _row(where: str, file: str, *cells: str) -> Row:
+    # A CSV that is safe to open has an apostrophe before what would be a formula.
+    values = [_GUARD.sub("", tidy(cell)) for cell in cells]
+    for value in values:
+        if value in EXCEL_ERRORS:
+            raise UnreadableError(f"A formula in {where} gives {value}. Mend or clear it.")
+        if len(value) > MAX_NAME:
+            raise UnreadableError(f"A cell in {where} is above {MAX_NAME} characters.")
+    if _NOT_TEXT.search("".join([file, *values])):
+        raise UnreadableError(f"A cell in {where} holds characters that are not text.")
+    return Row(where, file, *values)

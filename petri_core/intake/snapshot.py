@@ -13,7 +13,7 @@ from petri_core.fingerprint import fingerprint
 from petri_core.intake.splits import HELD_OUT, TRAIN, assign_splits
 from petri_core.lab import Lab
 from petri_core.storage.bucket import MissingObjectError
-from petri_core.storage.tables import Photo, Split, Upload
+from petri_core.storage.tables import Photo, Pick, Split, Upload
 from petri_core.text import counted
 
 Task = Literal["classify", "dish"]
@@ -102,8 +102,13 @@ def current_examples(session: Session, task: Task) -> list[Example]:
     """The task's photos as they are now. Those that may only train say so; others have no split."""
     if task == "classify":
         labelled = select(Photo.sha256, Photo.label, Photo.plate).where(Photo.copied)
-        rows = session.execute(labelled.where(Photo.label.is_not(None)))
-        return [Example(sha256, label or "", plate, "") for sha256, label, plate in sorted(rows)]
+        rows = session.execute(labelled.where(Photo.label.is_not(None))).all()
+        # Plates that were picked for being doubtful would make the held-out set unfairly hard.
+        doubtful = set(session.scalars(select(Pick.sha256).where(Pick.kind == "doubtful")))
+        return [
+            Example(sha256, label or "", plate, TRAIN if sha256 in doubtful else "")
+            for sha256, label, plate in sorted(rows)
+        ]
     kept = select(Upload).where(Upload.area == "outlines", ~Upload.removed).order_by(Upload.id)
     outlines = [upload.outline for upload in session.scalars(kept) if upload.outline]
     photos = select(Photo.sha256, Photo.plate).where(

@@ -50,6 +50,14 @@ def assign_splits(
     return {photo: split_of[plates[photo]] for photo in {*labels, *splits}}
 
 
+def plates_until(held: Mapping[str, int], held_out: int) -> int:
+    """How many more plates a class needs before that many of them are held out."""
+    grown = Counter(held)
+    while grown[HELD_OUT] < held_out:
+        grown[_neediest(grown)] += 1
+    return grown.total() - sum(held.values())
+
+
 def _neediest(held: Counter[str]) -> str:
     for split in SHARES:
         if not held[split]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from petri_core.errors import DamagedBundleError, PetriError
 from petri_core.fingerprint import fingerprint, sha256
@@ -57,6 +57,25 @@ class Member:
     head_weights: str
     temperature: float
     """Calibration: scores are divided by it."""
+    reference: str
+    """The file with the training plates' features, which tells what is unfamiliar."""
+
+
+class Step(NamedTuple):
+    """Of the plates that the model did not fit, those answered with at least some confidence."""
+
+    confidence: float
+    plates: float
+    accuracy: float
+    """A lower bound."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trust:
+    steps: list[Step] = field(default_factory=list)
+    """From the lowest confidence up."""
+    answers: dict[str, float] = field(default_factory=dict)
+    """How many of those plates it gave each class."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,16 +84,21 @@ class Manifest:
     finder: Finder
     classes: list[str] = field(default_factory=list)
     members: list[Member] = field(default_factory=list)
+    temperature: float = 1.0
+    """Calibrates the mean of several members, which is less sure than it should be."""
     proof: dict[str, list[float]]
     """What the model gave for a few photos before it was stored, by their hashes."""
     validation: dict[str, list[float]] = field(default_factory=dict)
     """Its probabilities for the validation photos, from a fit that did not see them."""
+    trust: Trust = field(default_factory=Trust)
     training: dict[str, Any] = field(default_factory=dict)
     """How it came about: snapshot, settings, seed, parent, packages, history."""
 
     @property
     def files(self) -> list[str]:
-        weights = [name for m in self.members for name in (m.encoding.weights, m.head_weights)]
+        weights = [
+            name for m in self.members for name in (m.encoding.weights, m.head_weights, m.reference)
+        ]
         return sorted({*weights, *filter(None, [self.finder.weights])})
 
     def to_json(self) -> bytes:
@@ -92,7 +116,10 @@ class Manifest:
             encoding["recipe"] = Recipe(**encoding["recipe"] | {"finder": finder})
             encoding["blueprint"] = Blueprint(**encoding["blueprint"])
             members.append(Member(**member | {"encoding": Encoding(**encoding)}))
-        return cls(**stored | {"finder": finder, "members": members})
+        trust = Trust(
+            **stored["trust"] | {"steps": [Step(*step) for step in stored["trust"]["steps"]]}
+        )
+        return cls(**stored | {"finder": finder, "members": members, "trust": trust})
 
 
 Files = Callable[[str], bytes]

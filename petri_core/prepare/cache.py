@@ -36,12 +36,12 @@ class PreparedCache:
     def _preparer(self) -> Preparer:
         return Preparer(self.recipe.finder, self._files)
 
-    def fill(self, hashes: Sequence[str]) -> dict[str, bool]:
-        """Prepares what is not yet there. Returns whether each photo shows a dish.
+    def fill(self, hashes: Sequence[str]) -> dict[str, list[str]]:
+        """Prepares what is not yet there. Returns each photo's flaws.
 
         A photo that has left the bucket unprepared is left out.
         """
-        found = self.found(hashes)
+        found = self._flaws(hashes)
         missing = [sha256 for sha256 in dict.fromkeys(hashes) if sha256 not in found]
         progress = Progress(log, "Prepared", len(missing), "photo")
         for batch in chunks(missing, BATCH):
@@ -49,8 +49,8 @@ class PreparedCache:
             progress.advance(len(batch))
         return found
 
-    def found(self, hashes: Sequence[str]) -> dict[str, bool]:
-        rows = select(Prepared.sha256, Prepared.found).where(Prepared.recipe == self.recipe.key)
+    def _flaws(self, hashes: Sequence[str]) -> dict[str, list[str]]:
+        rows = select(Prepared.sha256, Prepared.flaws).where(Prepared.recipe == self.recipe.key)
         with self._lab.db.reading() as session:
             return {
                 sha256: found
@@ -77,26 +77,28 @@ class PreparedCache:
                 images[row] = image
         return images
 
-    def _prepare(self, hashes: Sequence[str]) -> dict[str, bool]:
+    def _prepare(self, hashes: Sequence[str]) -> dict[str, list[str]]:
         if not hashes:
             return {}
         with self._lab.db.reading() as session:
             sources = source_keys(session, hashes)
         prepare = partial(self._prepare_one, self._preparer)
         results = zip(sources, in_threads(prepare, list(sources.items())), strict=True)
-        found = {sha256: dish for sha256, dish in results if dish is not None}
+        found = {sha256: flaws for sha256, flaws in results if flaws is not None}
         with self._lab.db.writing() as session:
-            for sha256 in found.keys() - self.found(hashes).keys():
-                session.add(Prepared(recipe=self.recipe.key, sha256=sha256, found=found[sha256]))
+            for sha256 in found.keys() - self._flaws(hashes).keys():
+                session.add(Prepared(recipe=self.recipe.key, sha256=sha256, flaws=found[sha256]))
         return found
 
-    def _prepare_one(self, preparer: Preparer, source: tuple[str, Sequence[str]]) -> bool | None:
+    def _prepare_one(
+        self, preparer: Preparer, source: tuple[str, Sequence[str]]
+    ) -> list[str] | None:
         try:
             prepared = preparer.prepare(read_original(self._lab.bucket, *source), self.recipe)
         except MissingPhotoError:
             return None
         self._lab.bucket.write(self._key(source[0]), to_png(prepared.image))
-        return prepared.dish is not None
+        return prepared.flaws
 
     def _load(self, sha256: str) -> NDArray[np.uint8] | None:
         """None when it is missing or damaged, so that it is prepared again."""

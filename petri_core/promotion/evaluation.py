@@ -16,7 +16,7 @@ from petri_core.models.bundle import Bundle
 from petri_core.promotion.metrics import macro_f1
 from petri_core.promotion.outlines import corners, find_dishes, outline_scores
 from petri_core.promotion.store import load_bundle, load_whole_bundle
-from petri_core.scoring.answers import likeliest, renamed
+from petri_core.scoring.answers import answer
 from petri_core.scoring.classifier import Classifier
 from petri_core.scoring.features import StoredPhotos
 from petri_core.storage.tables import Evaluation, Model
@@ -39,7 +39,7 @@ def evaluate(lab: Lab, model: Model, snapshot: Snapshot) -> Evaluation:
     if newest and newest.held_out == held_out:
         return newest
     bundle = load_bundle(lab, model)
-    answers = answers_for(StoredPhotos(lab, bundle.read), bundle, examples, names)
+    answers, confidences = answers_for(StoredPhotos(lab, bundle.read), bundle, examples, names)
     evaluation = Evaluation(
         version=model.version,
         held_out=held_out,
@@ -47,6 +47,7 @@ def evaluate(lab: Lab, model: Model, snapshot: Snapshot) -> Evaluation:
         value=task_score(model.task, examples, answers),
         held_out_plates=len({example.plate for example in examples}),
         answers=answers,
+        confidences=confidences,
     )
     with lab.db.writing() as session:
         session.execute(delete(Evaluation).where(own, Evaluation.held_out == held_out))
@@ -56,13 +57,14 @@ def evaluate(lab: Lab, model: Model, snapshot: Snapshot) -> Evaluation:
 
 def answers_for(
     photos: StoredPhotos, bundle: Bundle, examples: Sequence[Example], names: ClassNames
-) -> list[Any]:
-    """A label, or for the dish task a mask IoU, for each photo."""
+) -> tuple[list[Any], list[float]]:
+    """Each photo's label, and its confidence or 0 if unfamiliar. For the dish task, its IoU."""
     hashes = hashes_of(examples)
     if bundle.manifest.task == "dish":
-        return outline_scores(find_dishes(photos, bundle, hashes), examples)
-    rows = Classifier(bundle).probabilities(partial(photos.features, hashes))
-    return [likeliest(renamed(zip(bundle.manifest.classes, r, strict=True), names)) for r in rows]
+        return outline_scores(find_dishes(photos, bundle, hashes), examples), []
+    opinions = Classifier(bundle).opinions(partial(photos.features, hashes))
+    given = [answer(opinion, names, [], 0) for opinion in opinions]
+    return [a.label for a in given], [0 if a.review_reason else a.confidence for a in given]
 
 
 def task_score(task: str, examples: Sequence[Example], answers: Sequence[Any]) -> float:
@@ -79,5 +81,6 @@ def reproduces(lab: Lab, model: Model) -> bool:
     if model.task == "dish":
         again = [corners(dish) for dish in find_dishes(photos, bundle, list(proof))]
     else:
-        again = Classifier(bundle).probabilities(partial(photos.compute, list(proof)))
+        opinions = Classifier(bundle).opinions(partial(photos.compute, list(proof)))
+        again = [list(opinion.probabilities.values()) for opinion in opinions]
     return bool(np.allclose(again, list(proof.values()), rtol=0, atol=PROOF_TOLERANCE))

@@ -16,6 +16,8 @@ class Table:
     title: str
     header: list[str]
     rows: list[list[str]]
+    pictures: list[str] = field(default_factory=list)
+    """A data URI for each row, shown where pictures can be."""
 
 
 @dataclass
@@ -52,7 +54,10 @@ class Account:
         blocks += map(escaped, self.notes)
         for table in self.tables:
             lines = [[escaped(cell) for cell in row] for row in (table.header, *table.rows)]
-            lines.insert(1, ["---"] * len(table.header))
+            if table.pictures:
+                pictures = ["Dish", *(f"![dish]({uri})" for uri in table.pictures)]
+                lines = [[picture, *row] for picture, row in zip(pictures, lines, strict=True)]
+            lines.insert(1, ["---"] * len(lines[0]))
             blocks += [f"### {table.title}", "\n".join(f"| {' | '.join(row)} |" for row in lines)]
         return "\n\n".join(blocks)
 

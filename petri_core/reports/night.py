@@ -6,12 +6,15 @@ from dataclasses import asdict
 from petri_core.candidates.orders import Candidate
 from petri_core.intake.catalogue import Intake
 from petri_core.intake.snapshot import Snapshot
-from petri_core.intake.splits import HELD_OUT, TRAIN, VALIDATION
+from petri_core.intake.splits import HELD_OUT, TRAIN, VALIDATION, plates_until
 from petri_core.lab import Lab
 from petri_core.promotion.comparison import Comparison, last_verdicts, refused_too_often
 from petri_core.promotion.registry import reign
 from petri_core.reports.account import Account, Table, figure
+from petri_core.reports.checks import add_checks
 from petri_core.reports.runs import with_problems
+from petri_core.reports.trust import trust_sentence
+from petri_core.review.audit import audit_sentence
 from petri_core.storage.database import note
 from petri_core.text import counted, listed
 
@@ -40,7 +43,14 @@ def night_account(
     if comparison and not current.model and not account.failed:
         account.to_do.append("There is no champion yet. Label more plates.")
     if snapshot.examples:
-        _add_plates(account, snapshot)
+        _add_plates(account, snapshot, lab.settings.gate.class_plates)
+    if snapshot.task == "classify":
+        if comparison and current.model and current.version in comparison.scores:
+            evaluation = comparison.scores[current.model.version]
+            account.notes.append(trust_sentence(lab, current.model, snapshot, evaluation))
+        account.notes += filter(None, [audit_sentence(lab)])
+        candidates = comparison.candidates if comparison else []
+        add_checks(lab, account, snapshot, [c.model for c in candidates if c.model])
     return with_problems(account, intake.problems)
 
 
@@ -93,15 +103,20 @@ def _candidates(comparison: Comparison) -> Table:
     return Table("Models", ["Model", f"Validation {metric}", f"Held-out {metric}", "Note"], rows)
 
 
-def _add_plates(account: Account, snapshot: Snapshot) -> None:
+def _add_plates(account: Account, snapshot: Snapshot, enough_held_out: int) -> None:
     plates = defaultdict(set)
     for example in snapshot.examples:
         plates[example.label, example.split].add(example.plate)
     classes = sorted({label for label, _ in plates})
     splits = (TRAIN, VALIDATION, HELD_OUT)
-    rows = [[label, *(f"{len(plates[label, split]):,}" for split in splits)] for label in classes]
+    rows = []
+    for label in classes:
+        held = {split: len(plates[label, split]) for split in splits}
+        needed = plates_until(held, enough_held_out)
+        rows.append([label, *(f"{count:,}" for count in held.values()), f"{needed or ''}"])
+    header = ["Class", "Train", "Validation", "Held out", "More needed to measure it well"]
     title = f"Plates ({counted(len(snapshot.examples), 'photo')}, snapshot {snapshot.name})"
-    account.tables.append(Table(title, ["Class", "Train", "Validation", "Held out"], rows))
+    account.tables.append(Table(title, header, rows))
     unmeasured = [label for label in classes if not plates[label, HELD_OUT]]
     if unmeasured and not snapshot.shortfall():
         account.notes.append(f"Not yet measurable, with no plate held out: {listed(unmeasured)}.")

@@ -7,6 +7,7 @@ from PIL import Image
 from sqlalchemy import select
 
 from petri_core.errors import PetriError
+from petri_core.intake.catalogue import take_in
 from petri_core.intake.labelme import write_outline
 from petri_core.intake.originals import MissingPhotoError
 from petri_core.lab import Lab
@@ -16,12 +17,14 @@ from petri_core.promotion.registry import champion_model
 from petri_core.promotion.store import load_bundle
 from petri_core.scoring.features import StoredPhotos
 from petri_core.storage.tables import Photo, Upload
+from petri_core.text import counted
 
 JPEG_START = b"\xff\xd8"
 
 
-def export_outlines(lab: Lab, out: Path, limit: int) -> int:
-    """Takes photos that have no outline yet, one a plate. Returns how many it wrote."""
+def export_outlines(lab: Lab, out: Path, limit: int) -> str:
+    """Takes photos that have no outline yet, one a plate."""
+    take_in(lab)
     finder = load_bundle(lab, champion_model(lab, "dish"))
     preparer, photos = Preparer(finder.manifest.finder, finder.read), StoredPhotos(lab, finder.read)
     present = select(Upload, Photo.plate).where(Upload.latest, ~Upload.removed)
@@ -54,4 +57,8 @@ def export_outlines(lab: Lab, out: Path, limit: int) -> int:
         return True
 
     # In the order of hashes, which is a fair sample.
-    return sum(in_threads(export, [wanted[plate] for plate in sorted(wanted)[:limit]]))
+    written = sum(in_threads(export, [wanted[plate] for plate in sorted(wanted)[:limit]]))
+    return (
+        f"Wrote {counted(written, 'outline')} to {out}. In labelme, correct each or tick its "
+        f"`confirmed` flag. Then run: petri add outlines {out}"
+    )

@@ -1,4 +1,4 @@
-"""The accounts of the shorter runs. Quick commands use them, so nothing heavy is imported."""
+"""The accounts of adding and scoring. Quick commands use them, so nothing heavy is imported."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,6 @@ from petri_core.intake.catalogue import Intake, Problems
 from petri_core.reports.account import Account, Table
 from petri_core.scoring.batch import Scoring
 from petri_core.text import counted, listed
-from petri_core.upkeep.backup import Backup
-from petri_core.upkeep.prune import Pruned
 
 
 def with_problems(account: Account, problems: Problems) -> Account:
@@ -40,6 +38,8 @@ def adding_account(area: str, added: Added, intake: Intake) -> Account:
 def scoring_account(intake: Intake, scoring: Scoring, sheets: Sequence[str]) -> Account:
     account = Account(scoring_sentence(scoring), idle=not (intake.read or scoring.labels))
     account.notes += [f"The results are in {listed(sheets)}."] if sheets else []
+    for warning in scoring.drift:
+        account.alert(warning)
     if scoring.labels:
         rows = [[label, f"{count:,}"] for label, count in scoring.labels.most_common()]
         account.tables.append(Table("Answers", ["Label", "Photos"], rows))
@@ -55,20 +55,7 @@ def scoring_sentence(scoring: Scoring) -> str:
         return "No photo was waiting to be scored."
     parts = [f"{counted(scoring.scored, 'new photo')}"] if scoring.scored else []
     parts += [f"{counted(scoring.rescored, 'earlier photo')} again"] if scoring.rescored else []
-    return f"{scoring.version} scored {' and '.join(parts)}; {scoring.need_review:,} to review."
-
-
-def backup_account(backup: Backup) -> Account:
-    files = counted(backup.files, "file")
-    return Account(f"Backed up the records and {files} ({backup.copied:,} new) to {backup.folder}.")
-
-
-def pruning_account(pruned: Pruned | None) -> Account:
-    if pruned is None:
-        return Account("A retrain or a backup is running, so nothing was deleted this time.")
-    account = Account(
-        f"Deleted {counted(len(pruned.models), 'old candidate')}, {counted(pruned.files, 'file')} "
-        f"and the cached features of {counted(pruned.features, 'photo')}."
+    why = ", since it is not yet shown to be accurate enough" if scoring.all_reviewed else ""
+    return (
+        f"{scoring.version} scored {' and '.join(parts)}; {scoring.need_review:,} to review{why}."
     )
-    account.notes += [f"Deleted: {listed(pruned.models, 30)}."] if pruned.models else []
-    return account

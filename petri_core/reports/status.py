@@ -11,7 +11,9 @@ from petri_core.lab import Lab
 from petri_core.promotion.registry import reign
 from petri_core.reports.account import Account, Table, figure
 from petri_core.reports.runs import with_problems
+from petri_core.review.audit import audit_sentence
 from petri_core.scoring.batch import SCORABLE, TO_REVIEW, WAITING
+from petri_core.storage.database import noted
 from petri_core.storage.tables import (
     Champion,
     Evaluation,
@@ -42,6 +44,7 @@ def status(lab: Lab) -> Account:
             account.to_do.append(f"{current.version} is damaged. Retrain, or roll back.")
     with lab.db.reading() as session:
         night, scoring = session.get(Fact, "night classify"), session.get(Fact, "scoring")
+        drift = noted(session, "drift").get("warnings", [])
         backup = session.get(Fact, "backup")
         doubtful = select(func.count(Upload.id)).join(
             Prediction, Prediction.id == Upload.prediction_id
@@ -58,7 +61,8 @@ def status(lab: Lab) -> Account:
         account.to_do.append("The last retrain failed. `petri doctor` looks for the cause.")
     elif night and now() - night.noted_at > timedelta(hours=lab.settings.silent_hours):
         account.to_do.append("Nights have stopped. `petri doctor` looks for the cause.")
-    account.to_do += night.value["to_tell"] if night else []
+    account.to_do += dict.fromkeys([*(night.value["to_tell"] if night else []), *drift])
+    account.notes += filter(None, [audit_sentence(lab)])
     nightly = usual_models(lab, "classify") or lab.settings.models
     account.notes += [
         f"Last retrain: {_when(night.noted_at)}. {night.value['headline']}"

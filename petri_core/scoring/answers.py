@@ -1,11 +1,20 @@
-"""From probabilities to the answer that people read, with the reasons to doubt it."""
+"""From a model's opinion to the answer that people read, with the reasons to doubt it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from petri_core.intake.classes import ClassNames
-from petri_core.settings import Settings
+
+NO_DISH = "no_dish"
+
+
+@dataclass(frozen=True)
+class Opinion:
+    probabilities: dict[str, float]
+    """By the class names in the model's bundle."""
+    novelty: float
+    """Above 1, the photo is unlike anything in training."""
 
 
 @dataclass(frozen=True)
@@ -13,25 +22,34 @@ class Answer:
     label: str
     confidence: float
     probabilities: dict[str, float]
+    novelty: float
     review_reason: str | None
     """Reasons joined by commas. None when it needs no review."""
 
 
-def renamed(probabilities: Iterable[tuple[str, float]], names: ClassNames) -> dict[str, float]:
+def renamed(probabilities: dict[str, float], names: ClassNames) -> dict[str, float]:
     """Under today's class names. Classes that staff have merged add up."""
     merged: dict[str, float] = defaultdict(float)
-    for name, probability in probabilities:
-        merged[names.name(name)] += float(probability)
-    return dict(merged)
+    for name, probability in probabilities.items():
+        merged[names.name(name)] += probability
+    return {name: round(probability, 6) for name, probability in merged.items()}
 
 
 def likeliest(probabilities: dict[str, float]) -> str:
     return max(probabilities, key=probabilities.__getitem__)
 
 
-def answer(probabilities: dict[str, float], *, dish_found: bool, settings: Settings) -> Answer:
+def answer(
+    opinion: Opinion, names: ClassNames, flaws: Sequence[str], threshold: float | None
+) -> Answer:
+    """With no `threshold`, no confidence is known to be enough."""
+    probabilities = renamed(opinion.probabilities, names)
     label = likeliest(probabilities)
-    rounded = {name: round(probability, 6) for name, probability in probabilities.items()}
-    doubts = {"unsure": rounded[label] < settings.review_below, "no_dish": not dish_found}
-    reasons = ",".join(reason for reason, holds in doubts.items() if holds)
-    return Answer(label, rounded[label], rounded, reasons or None)
+    doubts = {
+        "unsure": threshold is None or probabilities[label] < threshold,
+        "unfamiliar": opinion.novelty > 1,
+        NO_DISH: NO_DISH in flaws,
+        "poor_photo": bool(set(flaws) - {NO_DISH}),
+    }
+    reasons = ",".join(reason for reason, holds in doubts.items() if holds) or None
+    return Answer(label, probabilities[label], probabilities, round(opinion.novelty, 3), reasons)

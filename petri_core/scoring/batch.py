@@ -13,7 +13,7 @@ from petri_core.lab import Lab
 from petri_core.progress import Progress
 from petri_core.promotion.registry import reign
 from petri_core.promotion.store import load_bundle
-from petri_core.scoring.answers import answer, renamed
+from petri_core.scoring.answers import Opinion, answer
 from petri_core.scoring.log import append
 from petri_core.storage.database import chunks, note
 from petri_core.storage.tables import Champion, Model, Photo, Prediction, Upload, now
@@ -35,14 +35,16 @@ class Scoring:
     need_review: int = 0
     labels: Counter[str] = field(default_factory=Counter)
     waiting: int = 0
+    all_reviewed: bool = False
+    """No confidence of the champion's is shown to be enough."""
+    drift: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class _Scored:
-    """A photo's probabilities, under the class names in the model's bundle."""
-
-    probabilities: list[tuple[str, float]]
-    dish_found: bool
+    opinion: Opinion
+    flaws: list[str]
+    threshold: float | None
 
 
 def queue_all(lab: Lab) -> None:
@@ -56,6 +58,10 @@ def score_due(lab: Lab) -> Scoring:
     scoring = Scoring()
     while (model := reign(lab, "classify").model) and not _score_with(lab, model, scoring):
         log.info("The champion has changed; going on with the new one.")
+    if scoring.labels:
+        from petri_core.review.drift import check_drift
+
+        scoring.drift = check_drift(lab)
     with lab.db.writing() as session:
         scoring.waiting = session.scalar(select(func.count()).where(*SCORABLE, WAITING)) or 0
         if model:
@@ -72,6 +78,7 @@ def _score_with(lab: Lab, model: Model, scoring: Scoring) -> bool:
     if not queue:
         return True
     scorer = _Scorer(lab, model)
+    scoring.all_reviewed = scorer.threshold is None
     progress = Progress(log, "Scored", len(queue), "photo")
     for batch in chunks(queue, BATCH):
         results = scorer.score(sorted({sha256 for _, sha256 in batch if sha256}))
@@ -85,22 +92,24 @@ class _Scorer:
     def __init__(self, lab: Lab, model: Model) -> None:
         from petri_core.scoring.classifier import Classifier
         from petri_core.scoring.features import StoredPhotos
+        from petri_core.scoring.trust import threshold
 
         bundle = load_bundle(lab, model)
         self._classifier, self._photos = Classifier(bundle), StoredPhotos(lab, bundle.read)
+        self.threshold = threshold(bundle.manifest.trust, lab.settings.unreviewed_accuracy)
 
     def score(self, hashes: Sequence[str]) -> dict[str, _Scored]:
         """Leaves out photos that left the bucket before they were prepared."""
-        found: dict[str, bool] = {}
+        flaws: dict[str, list[str]] = {}
         for recipe in self._classifier.recipes:
-            found = self._photos.prepared(recipe).fill(hashes)
-            hashes = [sha256 for sha256 in hashes if sha256 in found]
+            flaws = self._photos.prepared(recipe).fill(hashes)
+            hashes = [sha256 for sha256 in hashes if sha256 in flaws]
         if not hashes:
             return {}
-        rows = self._classifier.probabilities(partial(self._photos.compute, hashes))
+        opinions = self._classifier.opinions(partial(self._photos.compute, hashes))
         return {
-            sha256: _Scored(list(zip(self._classifier.classes, row, strict=True)), found[sha256])
-            for sha256, row in zip(hashes, rows.tolist(), strict=True)
+            sha256: _Scored(opinion, flaws[sha256], self.threshold)
+            for sha256, opinion in zip(hashes, opinions, strict=True)
         }
 
 
@@ -122,8 +131,7 @@ def _record(
         for upload, photo, previous_label in session.execute(still_due).all():
             upload.rescore = False
             if result := results.get(photo.sha256):
-                probabilities = renamed(result.probabilities, names)
-                given = answer(probabilities, dish_found=result.dish_found, settings=lab.settings)
+                given = answer(result.opinion, names, result.flaws, result.threshold)
                 prediction = Prediction(
                     event="rescored" if upload.prediction_id else "scored",
                     previous_label=previous_label,

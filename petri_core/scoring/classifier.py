@@ -6,9 +6,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors.numpy import load
 
 from petri_core.models.bundle import Bundle, Encoding, Files, Member
-from petri_core.models.heads import Features, Scores, load_scorer
+from petri_core.models.familiarity import novelty
+from petri_core.models.heads import Features, Scores, Tensors, load_scorer
+from petri_core.scoring.answers import Opinion
+
+# Stored probabilities are rounded, and the logarithm of 0 is of no use.
+FLOOR = 1e-5
 
 
 class Extractor:
@@ -25,11 +31,11 @@ class Extractor:
 
         return self._given or load_encoder(self.encoding, self._files(self.encoding.weights))
 
-    def __call__(self, images: NDArray[np.uint8]) -> Features:
+    def __call__(self, images: NDArray[np.uint8], views: int | None = None) -> Features:
         from petri_core.models.hardware import best_device
         from petri_core.models.views import encode
 
-        size, views = self.encoding.blueprint.size, self.encoding.views
+        size, views = self.encoding.blueprint.size, views or self.encoding.views
         features = encode(self._encoder, images, size, views, best_device())
         if self.encoding.frozen:
             features = features.mean(axis=1, keepdims=True)
@@ -43,23 +49,32 @@ class Classifier:
         members = bundle.manifest.members
         self.recipes = list(dict.fromkeys(member.encoding.recipe for member in members))
         self._extractors = {m.encoding: Extractor(m.encoding, bundle.read) for m in members}
-        self._scorers: dict[Member, Callable[[Features], Scores]] = {}
+        self._loaded: dict[Member, tuple[Callable[[Features], Scores], Tensors]] = {}
 
-    def probabilities(self, features_from: Callable[[Extractor], Features]) -> Scores:
-        """(photos, classes). `features_from` runs an extractor on the photos, or asks a cache."""
+    def opinions(self, features_from: Callable[[Extractor], Features]) -> list[Opinion]:
+        """One for each photo. `features_from` runs an extractor on the photos, or asks a cache."""
+        manifest = self.bundle.manifest
         features = {key: features_from(extractor) for key, extractor in self._extractors.items()}
-        votes = [
-            softmax(self._scorer(member)(features[member.encoding]) / member.temperature)
-            for member in self.bundle.manifest.members
+        votes, novelties = [], []
+        for member in manifest.members:
+            scorer, reference = self._load(member)
+            votes.append(softmax(scorer(features[member.encoding]) / member.temperature))
+            novelties.append(novelty(reference, features[member.encoding]))
+        mean = np.mean(votes, axis=0)
+        if len(votes) > 1:
+            mean = softmax(np.log(mean + FLOOR) / manifest.temperature)
+        return [
+            Opinion(dict(zip(self.classes, row, strict=True)), strangeness)
+            for row, strangeness in zip(
+                mean.tolist(), np.mean(novelties, axis=0).tolist(), strict=True
+            )
         ]
-        mean: Scores = np.mean(votes, axis=0)
-        return mean
 
-    def _scorer(self, member: Member) -> Callable[[Features], Scores]:
-        if member not in self._scorers:
-            weights = self.bundle.read(member.head_weights)
-            self._scorers[member] = load_scorer(member, len(self.classes), weights)
-        return self._scorers[member]
+    def _load(self, member: Member) -> tuple[Callable[[Features], Scores], Tensors]:
+        if member not in self._loaded:
+            scorer = load_scorer(member, len(self.classes), self.bundle.read(member.head_weights))
+            self._loaded[member] = scorer, load(self.bundle.read(member.reference))
+        return self._loaded[member]
 
 
 def softmax(scores: Scores) -> Scores:

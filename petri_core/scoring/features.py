@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from sqlalchemy import select
 
-from petri_core.intake.originals import read_original, source_keys
+from petri_core.intake.originals import original_of
 from petri_core.lab import Lab
 from petri_core.models.bundle import Files, Recipe
 from petri_core.models.heads import Features
@@ -29,9 +29,7 @@ class StoredPhotos:
         self._caches: dict[Recipe, PreparedCache] = {}
 
     def original(self, sha256: str) -> bytes:
-        with self._lab.db.reading() as session:
-            keys = source_keys(session, [sha256]).get(sha256, [])
-        return read_original(self._lab.bucket, sha256, keys)
+        return original_of(self._lab, sha256)
 
     def prepared(self, recipe: Recipe) -> PreparedCache:
         if recipe not in self._caches:

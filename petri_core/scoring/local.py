@@ -20,8 +20,9 @@ from petri_core.prepare.photo import PreparedPhoto, Preparer
 from petri_core.progress import in_threads
 from petri_core.promotion.registry import champion_model
 from petri_core.promotion.store import load_bundle
-from petri_core.scoring.answers import answer, renamed
+from petri_core.scoring.answers import answer
 from petri_core.scoring.classifier import Classifier, Extractor
+from petri_core.scoring.trust import threshold
 from petri_core.storage.bucket import files_below
 from petri_core.storage.database import chunks
 
@@ -44,16 +45,22 @@ def predict(lab: Lab, paths: Sequence[Path]) -> Iterator[dict[str, Any]]:
     with lab.db.reading() as session:
         names = ClassNames(session)
     preparer = Preparer(bundle.manifest.finder, bundle.read)
+    enough = threshold(bundle.manifest.trust, lab.settings.unreviewed_accuracy)
     for batch in _prepared(files, preparer, classifier.recipes):
         readable = [photo for photo in batch if not photo.problem]
-        rows = iter(classifier.probabilities(partial(_features, readable)) if readable else ())
+        rows = iter(classifier.opinions(partial(_features, readable)) if readable else ())
         for photo in batch:
             row: dict[str, Any] = {"file": str(photo.path), "label": None, "confidence": None}
-            row |= {"needs_review": True, "review_reason": None, "probabilities": None}
+            row |= {
+                "needs_review": True,
+                "review_reason": None,
+                "probabilities": None,
+                "novelty": None,
+            }
             if not photo.problem:
-                probabilities = renamed(zip(classifier.classes, next(rows), strict=True), names)
-                found = photo.prepared[classifier.recipes[0]].dish is not None
-                given = answer(probabilities, dish_found=found, settings=lab.settings)
+                given = answer(
+                    next(rows), names, photo.prepared[classifier.recipes[0]].flaws, enough
+                )
                 row |= vars(given) | {"needs_review": given.review_reason is not None}
             yield row | {"model_version": model.version, "problem": photo.problem}
 

@@ -22,8 +22,10 @@ def append(session: Session, entries: Sequence[tuple[Upload, Prediction]]) -> No
 
 def amended(previous: Prediction, event: str, **changes: object) -> Prediction:
     """A new row that repeats `previous`, apart from `changes`."""
-    kept = ("label", "confidence", "probabilities", "review_reason", "confirmed_label", "version")
-    values = {name: getattr(previous, name) for name in (*kept, "scored_at")} | changes
+    kept = ("label", "confidence", "probabilities", "novelty", "review_reason", "version")
+    values = {
+        name: getattr(previous, name) for name in (*kept, "confirmed_label", "scored_at")
+    } | changes
     return Prediction(event=event, previous_label=previous.label, **values)
 
 

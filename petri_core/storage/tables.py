@@ -117,6 +117,8 @@ class Photo(Table):
     first_seen_at: Mapped[datetime]
     copied: Mapped[bool] = mapped_column(default=False)
     excluded: Mapped[bool] = mapped_column(default=False)
+    apart: Mapped[bool] = mapped_column(default=False)
+    """Staff have undone its joins."""
     label: Mapped[str | None] = mapped_column(index=True)
     label_source: Mapped[str | None]
     plate: Mapped[str]
@@ -133,6 +135,8 @@ class SheetRow(Table):
     file: Mapped[str]
     label: Mapped[str]
     plate_id: Mapped[str]
+    sha256: Mapped[str]
+    """Our own exports name each photo by its hash too. Empty otherwise."""
     stated_at: Mapped[datetime]
     in_sheet: Mapped[bool] = mapped_column(default=True)
     """False once a newer version of the sheet has dropped or changed it."""
@@ -186,7 +190,7 @@ class Prepared(Table):
 
     recipe: Mapped[str] = mapped_column(primary_key=True)
     sha256: Mapped[str] = mapped_column(primary_key=True)
-    found: Mapped[bool]
+    flaws: Mapped[list[Any]]
 
 
 class Feature(Table):
@@ -196,6 +200,37 @@ class Feature(Table):
     """Stands for the weights, the recipe and the views."""
     sha256: Mapped[str] = mapped_column(primary_key=True)
     values: Mapped[bytes]
+
+
+class Signature(Table):
+    """What the search for the same dish needs of a photo that it has looked at."""
+
+    __tablename__ = "signatures"
+
+    sha256: Mapped[str] = mapped_column(primary_key=True)
+    values: Mapped[bytes]
+
+
+class Join(Table):
+    """Two photos that were found to show one dish."""
+
+    __tablename__ = "joins"
+
+    one: Mapped[str] = mapped_column(ForeignKey("photos.sha256"), primary_key=True)
+    other: Mapped[str] = mapped_column(ForeignKey("photos.sha256"), primary_key=True)
+    strength: Mapped[float]
+
+
+class Pick(Table):
+    """A scored plate that has been through the draw for a review export."""
+
+    __tablename__ = "picks"
+
+    sha256: Mapped[str] = mapped_column(ForeignKey("photos.sha256"), primary_key=True)
+    kind: Mapped[str]
+    """random, doubtful or passed."""
+    prediction_id: Mapped[int] = mapped_column(BigInteger)
+    """Its answer at the time of the draw."""
 
 
 class Model(Table):
@@ -238,6 +273,7 @@ class Evaluation(Table):
     held_out_plates: Mapped[int]
     answers: Mapped[list[Any]]
     """A label or a score for each held-out photo, in the snapshot's order."""
+    confidences: Mapped[list[Any]]
     evaluated_at: Mapped[datetime] = mapped_column(default=now)
 
 
@@ -285,6 +321,7 @@ class Prediction(Table):
     previous_label: Mapped[str | None]
     confidence: Mapped[float]
     probabilities: Mapped[dict[str, Any]]
+    novelty: Mapped[float]
     review_reason: Mapped[str | None]
     confirmed_label: Mapped[str | None]
     version: Mapped[str] = mapped_column(ForeignKey("models.version"), index=True)

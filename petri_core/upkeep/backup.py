@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 # Left out: caches and checkpoints, which a night makes again.
 FOLDERS = (*AREAS, "reports", "system/photos", "system/models", "system/snapshots")
-CACHE_TABLES = {"prepared", "features"}
+CACHE_TABLES = {"prepared", "features", "signatures"}
 # These belong to a host, or are secret.
 HOST_SETTINGS = (
     "database_url",

@@ -15,6 +15,7 @@ from petri_core.lab import Lab
 from petri_core.models.bundle import Encoding
 from petri_core.progress import in_threads
 from petri_core.promotion.store import load_bundle
+from petri_core.review.joining import dishes
 from petri_core.storage.database import chunks
 from petri_core.storage.tables import (
     Champion,
@@ -55,7 +56,8 @@ def prune(lab: Lab) -> Pruned | None:
         snapshots = _snapshots(lab, kept)
         files = _delete(lab, "system/models", lambda key: key.rpartition("/")[0] not in folders)
         files += _delete(lab, "system/snapshots", lambda key: key.split("/")[2] not in snapshots)
-        files += _prune_prepared(lab, {encoding.recipe.key for encoding in encodings})
+        recipes = {encoding.recipe.key for encoding in encodings} | {dishes(lab).recipe.key}
+        files += _prune_prepared(lab, recipes)
     return Pruned(dropped, files, features)
 
 
@@ -80,7 +82,7 @@ def _retire_models(lab: Lab) -> tuple[list[str], list[Model], list[Model]]:
         latest = select(func.max(Evaluation.id)).group_by(Evaluation.version)
         gone = select(Model.version).where(Model.pruned)
         stale = Evaluation.id.not_in(latest) | Evaluation.version.in_(gone)
-        session.execute(update(Evaluation).where(stale).values(answers=[]))
+        session.execute(update(Evaluation).where(stale).values(answers=[], confidences=[]))
     kept = [model for model in models if not model.pruned]
     dropped = [model.version for model in models if model.pruned]
     return dropped, kept, [model for model in kept if model.version in in_use]

@@ -1,7 +1,5 @@
-import struct
 import subprocess
 import sys
-import zlib
 
 import cv2
 import numpy as np
@@ -14,7 +12,7 @@ from petri_core.errors import UnreadableError
 from petri_core.intake.decode import decode
 from petri_core.intake.limits import check_file
 from tests.support.bench import encoded, photo
-from tests.support.photos import SAME_PHOTO, deep, turned, upright
+from tests.support.photos import SAME_PHOTO, deep, huge_png, several_pages, turned, upright
 
 
 def distance(data, expected):
@@ -71,9 +69,7 @@ def test_a_colour_profile_is_applied():
         (lambda: deep(upright(), 16, ".png")[:9000], "damaged"),
         (lambda: b"file,label\n", "not a photo"),
         (
-            lambda: encoded(
-                upright(), "TIFF", save_all=True, append_images=[Image.new("L", (9, 9))]
-            ),
+            several_pages,
             "several pages",
         ),
         (lambda: encoded(upright(), "TIFF", tiffinfo={50706: b"\1\4\0\0"}), "RAW"),
@@ -100,10 +96,8 @@ def test_some_files_are_refused_unread(name, size, cause):
 
 
 def test_a_huge_photo_is_refused_from_its_header():
-    png = encoded(Image.new("L", (1, 1)), "PNG")
-    header = b"IHDR" + struct.pack(">II", 20_000, 10_001) + png[24:29]
     with pytest.raises(UnreadableError, match="200 megapixels"):
-        decode(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:])
+        decode(huge_png())
 
 
 def test_half_a_jpeg_stays_unreadable_once_ultralytics_is_imported():

@@ -6,6 +6,7 @@ from petri_core.intake.corrections import rename_class, set_excluded
 from petri_core.intake.keys import copy_key
 from petri_core.storage.bucket import FolderBucket
 from tests.support.bench import photo
+from tests.support.photos import huge_png, several_pages
 
 
 def fill(bench, *keys):
@@ -105,7 +106,16 @@ def test_litter_is_ignored(bench):
 
 
 def test_a_bad_file_is_reported_and_read_again_when_it_is_replaced(bench):
-    bad = {"half.jpg": photo(1)[:3000], "empty.jpg": b"", "text.jpg": b"hello", "raw.CR2": photo(2)}
+    bad = {
+        "half.jpg": photo(1)[:3000],
+        "empty.jpg": b"",
+        "text.jpg": b"hello",
+        "raw.CR2": photo(2),
+        "film.mov": b"moov",
+        "all.zip": b"PK",
+        "pages.tif": several_pages(),
+        "huge.png": huge_png(),
+    }
     for name, data in (bad | {"good.jpg": photo(3)}).items():
         bench.put(f"unlabelled/{name}", data)
     assert bench.take_in().problems.count == len(bad)

@@ -7,6 +7,7 @@ from sqlalchemy import update
 from petri_core.errors import PetriError
 from petri_core.intake.add import add_files
 from petri_core.intake.corrections import correct_label
+from petri_core.reports.spreadsheet import to_xlsx
 from petri_core.storage.tables import Photo, now
 from tests.support.bench import photo
 
@@ -29,6 +30,18 @@ def test_a_row_finds_its_photo_however_the_file_is_written(bench):
     assert {key for key, label in bench.labels().items() if label == "coli"} == {
         f"labelled/{key}" for key in written
     }
+
+
+def test_sheets_from_excel_label_and_one_that_is_not_utf8_is_reported(bench):
+    for seed, name in enumerate("abc"):
+        bench.put(f"labelled/{name}.jpg", photo(seed))
+    bench.put("labelled/1.csv", "\ufeffWeek 3;;\r\n\r\n File ;Class;Plate ID\r\na;NA;01\r\n;;\r\n")
+    bench.put("labelled/2.XLSX", to_xlsx("tab", {"Image": 9, "Label": 9}, [["b.jpg", 1.0]]))
+    bench.put("labelled/3.csv", "file,label\nc.jpg,doré\n".encode("cp1252"))
+    status = {key[9:]: row for key, row in bench.status().items()}
+    assert [status[f"{name}.jpg"].label for name in "abc"] == ["NA", "1", None]
+    assert status["a.jpg"].plate_id == "01"
+    assert "CSV UTF-8" in status["3.csv"].problem
 
 
 def test_a_row_that_fits_two_photos_is_reported_and_the_others_apply(bench):

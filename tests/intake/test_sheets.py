@@ -93,7 +93,9 @@ def test_a_sheet_that_could_be_misread_is_refused_with_the_cause(name, data, cau
 
 
 words = st.text(st.characters(codec="utf-8", exclude_categories=["Cc"]), min_size=1, max_size=12)
-words = words.map(tidy).filter(lambda word: word and word not in EXCEL_ERRORS and word != "file")
+words = words.map(tidy).filter(
+    lambda word: word and word[0] != "'" and word not in EXCEL_ERRORS and word != "file"
+)
 
 
 @given(st.lists(st.tuples(words, words, words), max_size=5), st.sampled_from(",;\t"))

@@ -49,16 +49,19 @@ def test_every_way_of_saving_a_photo_gets_the_same_answer_here_and_in_predict(cr
         assert row["probabilities"] == pytest.approx(as_dict(stored[name].probabilities), abs=0.01)
 
 
-def test_an_unsure_answer_and_a_photo_with_no_dish_need_review(crowned):
+def test_each_reason_for_review_is_given_where_it_holds(crowned):
     crowned.put("unlabelled/bench.jpg", encoded(draw_empty_bench(1)))
-    (sure,) = crowned.upload("unlabelled", red=1)
+    crowned.put("unlabelled/dark.jpg", encoded(upright() // 12))
+    sure, strange = crowned.upload("unlabelled", red=1, swarm=1)
     crowned.score()
     rows = crowned.predictions()
     assert rows["unlabelled/bench.jpg"].needs_review
     assert "no_dish" in rows["unlabelled/bench.jpg"].review_reason
+    assert "poor_photo" in rows["unlabelled/dark.jpg"].review_reason
+    assert "unfamiliar" in rows[strange].review_reason
     assert (rows[sure].needs_review, rows[sure].review_reason) == (False, None)
-    crowned.configure("review_below = 1")
-    crowned.score(everything=True)
+    crowned.configure("unreviewed_accuracy = 0.95")
+    assert "not yet shown to be accurate enough" in crowned.score(everything=True).headline
     assert crowned.predictions()[sure].review_reason == "unsure"
 
 

@@ -1,5 +1,7 @@
 """One drawn photo, saved in the ways that labs save theirs."""
 
+import struct
+import zlib
 from functools import cache
 
 import cv2
@@ -32,6 +34,17 @@ def turned(pixels, orientation, format):
 def deep(rgb, bits, suffix):
     values = np.rint(rgb[..., ::-1] / 255 * (2**bits - 1)).astype(np.uint16)
     return cv2.imencode(suffix, values)[1].tobytes()
+
+
+def several_pages():
+    return encoded(upright(), "TIFF", save_all=True, append_images=[Image.new("L", (9, 9))])
+
+
+def huge_png():
+    """Its header says 200.02 megapixels."""
+    png = encoded(Image.new("L", (1, 1)), "PNG")
+    header = b"IHDR" + struct.pack(">II", 20_000, 10_001) + png[24:29]
+    return png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
 
 
 SAME_PHOTO = {

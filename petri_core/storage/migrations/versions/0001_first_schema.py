@@ -21,7 +21,7 @@ VIEWS = {
             CASE WHEN p.id IS NOT NULL THEN p.review_reason IS NOT NULL END AS needs_review,
             p.review_reason, photo.label AS confirmed_label,
             p.version AS model_version, p.scored_at,
-            u.first_seen_at, COALESCE(u.unreadable, u.problem) AS problem
+            p.novelty, u.first_seen_at, COALESCE(u.unreadable, u.problem) AS problem
         FROM uploads u
         LEFT JOIN predictions p ON p.id = u.prediction_id
         LEFT JOIN photos photo ON photo.sha256 = u.sha256
@@ -40,7 +40,7 @@ VIEWS = {
         SELECT u.key AS object_key, u.sha256, photo.label, u.plate_id, s.split,
             CASE WHEN u.latest AND NOT u.removed THEN COALESCE(u.unreadable, u.problem) END
                 AS problem,
-            photo.label_source, COALESCE(photo.excluded, FALSE) AS excluded,
+            photo.plate, photo.label_source, COALESCE(photo.excluded, FALSE) AS excluded,
             u.latest AND NOT u.removed AS in_bucket, u.first_seen_at
         FROM uploads u
         LEFT JOIN photos photo ON photo.sha256 = u.sha256
@@ -161,6 +161,7 @@ def _create_tables() -> None:
         sa.Column("first_seen_at", TIME, nullable=False),
         sa.Column("copied", sa.Boolean(), nullable=False),
         sa.Column("excluded", sa.Boolean(), nullable=False),
+        sa.Column("apart", sa.Boolean(), nullable=False),
         sa.Column("label", sa.Text(), nullable=True),
         sa.Column("label_source", sa.Text(), nullable=True),
         sa.Column("plate", sa.Text(), nullable=False),
@@ -171,8 +172,14 @@ def _create_tables() -> None:
         "prepared",
         sa.Column("recipe", sa.Text(), nullable=False),
         sa.Column("sha256", sa.Text(), nullable=False),
-        sa.Column("found", sa.Boolean(), nullable=False),
+        sa.Column("flaws", JSON, nullable=False),
         sa.PrimaryKeyConstraint("recipe", "sha256"),
+    )
+    op.create_table(
+        "signatures",
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("values", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("sha256"),
     )
     op.create_table(
         "spellings",
@@ -243,10 +250,28 @@ def _create_tables() -> None:
         sa.Column("value", sa.Double(), nullable=False),
         sa.Column("held_out_plates", sa.Integer(), nullable=False),
         sa.Column("answers", JSON, nullable=False),
+        sa.Column("confidences", JSON, nullable=False),
         sa.Column("evaluated_at", TIME, nullable=False),
         sa.ForeignKeyConstraint(["version"], ["models.version"]),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("version", "held_out"),
+    )
+    op.create_table(
+        "joins",
+        sa.Column("one", sa.Text(), nullable=False),
+        sa.Column("other", sa.Text(), nullable=False),
+        sa.Column("strength", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["one"], ["photos.sha256"]),
+        sa.ForeignKeyConstraint(["other"], ["photos.sha256"]),
+        sa.PrimaryKeyConstraint("one", "other"),
+    )
+    op.create_table(
+        "picks",
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("prediction_id", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["sha256"], ["photos.sha256"]),
+        sa.PrimaryKeyConstraint("sha256"),
     )
     op.create_table(
         "predictions",
@@ -257,6 +282,7 @@ def _create_tables() -> None:
         sa.Column("previous_label", sa.Text(), nullable=True),
         sa.Column("confidence", sa.Double(), nullable=False),
         sa.Column("probabilities", JSON, nullable=False),
+        sa.Column("novelty", sa.Double(), nullable=False),
         sa.Column("review_reason", sa.Text(), nullable=True),
         sa.Column("confirmed_label", sa.Text(), nullable=True),
         sa.Column("version", sa.Text(), nullable=False),
@@ -275,6 +301,7 @@ def _create_tables() -> None:
         sa.Column("file", sa.Text(), nullable=False),
         sa.Column("label", sa.Text(), nullable=False),
         sa.Column("plate_id", sa.Text(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
         sa.Column("stated_at", TIME, nullable=False),
         sa.Column("in_sheet", sa.Boolean(), nullable=False),
         sa.Column("upload_id", sa.Integer(), nullable=True),

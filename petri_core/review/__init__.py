@@ -1,0 +1,1 @@
+"""Where a person's time is best spent: joins, likely wrong labels, drift and the review queue."""
