@@ -8,21 +8,18 @@ drawn plates of 16 classes, scored on its held-out plates. PETRI_* variables app
 """
 
 import argparse
-import logging
 import os
 import shutil
-import tempfile
 from pathlib import Path
 
-from PIL import Image
-
+from benchmarks.scratch import save, scratch_lab
 from petri_core.candidates.candidate import prepare, train_candidate
 from petri_core.candidates.crossval import crossval
 from petri_core.candidates.lineup import choose, waves
 from petri_core.candidates.orders import Candidate, order_wave
 from petri_core.intake.catalogue import take_in
 from petri_core.intake.snapshot import freeze
-from petri_core.lab import Lab, open_lab
+from petri_core.lab import Lab
 from petri_core.promotion.evaluation import evaluate
 from petri_core.synthetic.plates import draw_plates
 
@@ -42,8 +39,7 @@ def doses(lab: Lab, folder: Path, names: list[str], options: argparse.Namespace)
 
 def drawn(lab: Lab, folder: Path, names: list[str], options: argparse.Namespace) -> None:
     for number, plate in enumerate(draw_plates(options.count, 16, seed=2027)):
-        (folder / plate.label).mkdir(exist_ok=True)
-        Image.fromarray(plate.rgb).save(folder / plate.label / f"{number}.jpg", quality=90)
+        save(plate.rgb, folder / plate.label / f"{number}.jpg")
     take_in(lab)
     snapshot = freeze(lab, "classify")
     candidates: list[Candidate] = []
@@ -68,21 +64,14 @@ def main() -> None:
     parser.add_argument("--plates", type=Path, default=os.environ.get("PETRI_REAL_PLATES"))
     parser.add_argument("--model", action="append", default=[])
     parser.add_argument("--repeats", type=int)
-    parser.add_argument("--count", type=int, default=1200, help="drawn plates")
+    parser.add_argument("--count", type=int, default=800, help="drawn plates")
     options = parser.parse_args()
     if options.set == "doses" and options.plates is None:
         parser.error("doses needs --plates")
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logging.getLogger("petri_core").setLevel(logging.INFO)
-    with tempfile.TemporaryDirectory() as home:
-        # Never a real lab's bucket or database.
-        for name in [n for n in os.environ if n.startswith(("PETRI_S3_", "PETRI_DATABASE_"))]:
-            del os.environ[name]
-        os.environ["PETRI_HOME"] = home
-        lab = open_lab()
+    with scratch_lab() as (lab, bucket):
         names = choose(lab.settings, "classify", options.model, card=False)
         measure = doses if options.set == "doses" else drawn
-        measure(lab, Path(home, "bucket", "labelled"), names, options)
+        measure(lab, bucket / "labelled", names, options)
 
 
 if __name__ == "__main__":

@@ -65,14 +65,18 @@ def deploy(settings: Settings, *, scheduled: bool = True) -> None:
                 job_variables={"env": RUN_VARIABLES},
                 entrypoint_type=EntrypointType.MODULE_PATH,
             ).apply()
-            if flow is flows.retrain:
-                # The names depend on the settings, so the flow's signature cannot list them.
-                form = client.read_deployment(deployment_id).parameter_openapi_schema or {}
-                names = [*specs(settings, "classify"), *specs(settings, "dish")]
-                form["properties"]["models"] |= {"items": {"type": "string", "enum": names}}
-                client.update_deployment(
-                    deployment_id, DeploymentUpdate(parameter_openapi_schema=form)
-                )
+            form = client.read_deployment(deployment_id).parameter_openapi_schema or {}
+            update = DeploymentUpdate(parameter_openapi_schema=_for_staff(form, settings))
+            client.update_deployment(deployment_id, update)
+
+
+def _for_staff(form: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    for name, field in form.get("properties", {}).items():
+        field["title"] = name.replace("_", " ").capitalize()
+        if name == "models":  # the names depend on the settings, so no signature can list them
+            names = [*specs(settings, "classify"), *specs(settings, "dish")]
+            field["items"] = {"type": "string", "enum": names}
+    return form
 
 
 def _schedules(settings: Settings) -> dict[str, Schedule]:

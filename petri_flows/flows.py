@@ -141,8 +141,8 @@ def then_score(account: Account) -> Account:
         account.alert(f"Scoring failed. {scoring.headline}")
     else:
         account.notes += [scoring.headline, *scoring.notes]
-        for warning in scoring.to_tell:
-            account.alert(warning)
+        account.to_do += [line for line in scoring.to_do if line not in account.to_do]
+        account.to_tell += scoring.to_tell
     return account
 
 

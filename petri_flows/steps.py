@@ -77,7 +77,7 @@ def accounted(work: Callable[P, Account]) -> Callable[P, State[Account]]:
             raise
         _publish(account)
         if account.failed:
-            return Failed(message=account.verdict, data=PetriError(account.verdict))
+            return Failed(message=account.headline, data=PetriError(account.headline))
         name = IDLE if account.idle and on_schedule() else "Completed"
         return Completed(name=name, message=account.verdict, data=account)
 
@@ -85,7 +85,8 @@ def accounted(work: Callable[P, Account]) -> Callable[P, State[Account]]:
 
 
 def _publish(account: Account) -> None:
-    create_markdown_artifact(account.markdown(), description=escaped(account.verdict))
+    key = flow_run.flow_name
+    create_markdown_artifact(account.markdown(), key=key, description=escaped(account.verdict))
     # What happens to a run inside another is told by the outer one.
     if flow_run.parent_flow_run_id is None:
         if account.failed:

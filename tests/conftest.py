@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -75,3 +76,19 @@ def real_plates():
     if not os.environ.get("PETRI_REAL_PLATES"):
         pytest.skip("PETRI_REAL_PLATES names no folder of real plates")
     return Path(os.environ["PETRI_REAL_PLATES"])
+
+
+@pytest.fixture
+def page():
+    """A page in a real browser: the machine's Chromium or Chrome, or else Playwright's own."""
+    from playwright.sync_api import sync_playwright
+
+    names = ("chromium", "chromium-browser", "google-chrome")
+    program = next(filter(None, map(shutil.which, names)), None)
+    with sync_playwright() as playwright:
+        if program is None and not Path(playwright.chromium.executable_path).exists():
+            pytest.skip("Install Chromium, or run `playwright install chromium`")
+        options = ["--disable-background-networking", "--disable-component-update"]
+        browser = playwright.chromium.launch(executable_path=program, args=options)
+        yield browser.new_page(viewport={"width": 1280, "height": 1000})
+        browser.close()

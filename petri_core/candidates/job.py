@@ -22,6 +22,7 @@ from petri_core.models.bundle import (
     with_files,
 )
 from petri_core.models.choices import Probe, Trained
+from petri_core.models.profiles import fit_profiles
 from petri_core.promotion.metrics import Floats, macro_f1, plate_weights
 from petri_core.scoring.classifier import softmax
 from petri_core.scoring.features import StoredPhotos
@@ -102,7 +103,9 @@ class Job:
 
     def bundle(self, fitted: Fitted, **training: Any) -> Bundle:
         temperature, unseen = self.calibrated(fitted)
-        reference = save(fitted.reference)
+        reference = save(
+            fitted.reference | fit_profiles(fitted.unseen_scores, self.labels(fitted.unseen))
+        )
         member = Member(
             encoding=fitted.encoding,
             head=fitted.head,

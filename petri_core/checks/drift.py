@@ -4,7 +4,7 @@ Each test asks for a shift that is both beyond chance and large. With enough pho
 from any other, and an alarm that rings every day is soon ignored.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -17,6 +17,13 @@ UNFAMILIAR_SHARE = 0.25
 # A little beyond where 95% of the training plates lie.
 FAR_OUT = 1.05 / MARGIN
 MIX_SHIFT = 0.25
+# In CIE L*a*b*, where 2 is just visible. Lightness counts half: it varies with every pour.
+COLOUR_SHIFT = 8
+COLOUR_WEIGHTS = (0.5, 1, 1)
+STANDARD_ERRORS = 3
+
+Coloured = tuple[str, Sequence[float]]
+"""A plate's class and its agar's colour."""
 
 
 def photos_have_moved(novelties: Sequence[float]) -> bool:
@@ -26,6 +33,26 @@ def photos_have_moved(novelties: Sequence[float]) -> bool:
     return bool(
         np.mean(np.array(novelties) > 1) >= UNFAMILIAR_SHARE or np.median(novelties) > FAR_OUT
     )
+
+
+def colour_has_moved(recent: Sequence[Coloured], learnt: Sequence[Coloured]) -> bool:
+    """Whether the agar's colour has shifted, class by class, since each may have its own medium.
+
+    Features that were learnt on varied media hardly notice one more, though a person would.
+    """
+    usual = defaultdict(list)
+    for label, colour in learnt:
+        usual[label].append(colour)
+    means = {label: np.mean(colours, axis=0) for label, colours in usual.items()}
+    known = [(label, colour) for label, colour in recent if label in means]
+    if len(known) < FEWEST_PLATES:
+        return False
+    shifts = np.array([colour - means[label] for label, colour in known]) * COLOUR_WEIGHTS
+    # The classes' own means are uncertain too.
+    answers = Counter(label for label, _ in known)
+    share = 1 / len(known) + sum((n / len(known)) ** 2 / len(usual[c]) for c, n in answers.items())
+    error = np.sqrt(shifts.var(axis=0).sum() * share)
+    return bool(np.linalg.norm(shifts.mean(axis=0)) > max(COLOUR_SHIFT, STANDARD_ERRORS * error))
 
 
 def grown_class(answers: Sequence[str], usual: Mapping[str, float]) -> str | None:

@@ -93,3 +93,12 @@ def _sharpness(grey: NDArray[np.float32]) -> float:
     for nudge in (np.pi / 16, np.pi / 32):
         softest = min(softest - nudge, softest, softest + nudge, key=ratio)
     return ratio(softest)
+
+
+def agar_colour(rgb: Image, dish: Dish | None) -> list[float]:
+    """The median colour inside the rim, as CIE L*a*b*."""
+    view, agar = _close_up(rgb, dish)
+    median = np.array([[[_level(channel, agar, 0.5) for channel in cv2.split(view)]]], np.float32)
+    return [
+        round(value, 1) for value in cv2.cvtColor(median / 255, cv2.COLOR_RGB2Lab)[0, 0].tolist()
+    ]

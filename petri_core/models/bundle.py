@@ -58,7 +58,7 @@ class Member:
     temperature: float
     """Calibration: scores are divided by it."""
     reference: str
-    """The file with the training plates' features, which tells what is unfamiliar."""
+    """The file with the usual features and scores, which tell what is unfamiliar or mixed."""
 
 
 class Step(NamedTuple):

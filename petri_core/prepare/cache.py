@@ -83,22 +83,22 @@ class PreparedCache:
         with self._lab.db.reading() as session:
             sources = source_keys(session, hashes)
         prepare = partial(self._prepare_one, self._preparer)
-        results = zip(sources, in_threads(prepare, list(sources.items())), strict=True)
-        found = {sha256: flaws for sha256, flaws in results if flaws is not None}
+        rows = {row.sha256: row for row in in_threads(prepare, sources.items()) if row}
         with self._lab.db.writing() as session:
-            for sha256 in found.keys() - self._flaws(hashes).keys():
-                session.add(Prepared(recipe=self.recipe.key, sha256=sha256, flaws=found[sha256]))
-        return found
+            session.add_all(rows[sha256] for sha256 in rows.keys() - self._flaws(hashes).keys())
+        return {sha256: row.flaws for sha256, row in rows.items()}
 
     def _prepare_one(
         self, preparer: Preparer, source: tuple[str, Sequence[str]]
-    ) -> list[str] | None:
+    ) -> Prepared | None:
         try:
             prepared = preparer.prepare(read_original(self._lab.bucket, *source), self.recipe)
         except MissingPhotoError:
             return None
         self._lab.bucket.write(self._key(source[0]), to_png(prepared.image))
-        return prepared.flaws
+        return Prepared(
+            recipe=self.recipe.key, sha256=source[0], flaws=prepared.flaws, colour=prepared.colour
+        )
 
     def _load(self, sha256: str) -> NDArray[np.uint8] | None:
         """None when it is missing or damaged, so that it is prepared again."""

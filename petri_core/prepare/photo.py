@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from petri_core.checks.quality import flaws
+from petri_core.checks.quality import agar_colour, flaws
 from petri_core.errors import PetriError
 from petri_core.intake.decode import Decoded, decode
 from petri_core.models.bundle import Files, Finder, Recipe
@@ -28,6 +28,7 @@ class PreparedPhoto:
     height: int
     flaws: list[str]
     """Any of no_dish, blurred, dark and blown_out."""
+    colour: list[float]
 
 
 class Preparer:
@@ -51,10 +52,11 @@ class Preparer:
     def prepare(self, data: bytes, recipe: Recipe) -> PreparedPhoto:
         photo, dish = self.locate(data)
         found: list[str] = [*flaws(photo.rgb, dish), *([] if dish else [NO_DISH])]
+        colour = agar_colour(photo.rgb, dish)
         height, width = photo.rgb.shape[:2]
         x0, y0, x1, y1 = dish.box(width, height) if dish else (0, 0, width, height)
         across = min(x1 - x0, y1 - y0)
         if across < recipe.size and width < photo.width:  # a small dish needs more of the detail
             photo = decode(data, math.ceil(min(width, height) * recipe.size / across))
         image = apply_recipe(recipe.name, photo.rgb, dish, recipe.size)
-        return PreparedPhoto(image, dish, photo.width, photo.height, found)
+        return PreparedPhoto(image, dish, photo.width, photo.height, found, colour)

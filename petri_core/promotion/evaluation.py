@@ -58,13 +58,15 @@ def evaluate(lab: Lab, model: Model, snapshot: Snapshot) -> Evaluation:
 def answers_for(
     photos: StoredPhotos, bundle: Bundle, examples: Sequence[Example], names: ClassNames
 ) -> tuple[list[Any], list[float]]:
-    """Each photo's label, and its confidence or 0 if unfamiliar. For the dish task, its IoU."""
+    """Each photo's label, and its confidence (0 if it is odd). For the dish task, its IoU."""
     hashes = hashes_of(examples)
     if bundle.manifest.task == "dish":
         return outline_scores(find_dishes(photos, bundle, hashes), examples), []
     opinions = Classifier(bundle).opinions(partial(photos.features, hashes))
     given = [answer(opinion, names, [], 0) for opinion in opinions]
-    return [a.label for a in given], [0 if a.review_reason else a.confidence for a in given]
+    doubted = [opinion.fits_no_class or opinion.novelty > 1 for opinion in opinions]
+    confidences = [0 if doubt else a.confidence for a, doubt in zip(given, doubted, strict=True)]
+    return [a.label for a in given], confidences
 
 
 def task_score(task: str, examples: Sequence[Example], answers: Sequence[Any]) -> float:

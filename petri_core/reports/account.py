@@ -16,6 +16,8 @@ class Table:
     title: str
     header: list[str]
     rows: list[list[str]]
+    legend: str = ""
+    """What its words mean, for the Prefect UI."""
     pictures: list[str] = field(default_factory=list)
     """A data URI for each row, shown where pictures can be."""
 
@@ -39,9 +41,10 @@ class Account:
 
     @property
     def verdict(self) -> str:
+        """Whether anyone needs to act comes first: a run's card shows only a few words."""
         if self.failed:
-            return self.headline
-        return f"{self.headline} {' '.join(self.to_do) or ALL_WELL}"
+            return f"Failed. {self.headline}"
+        return " ".join(["Please act." if self.to_do else ALL_WELL, self.headline, *self.to_do])
 
     def alert(self, line: str) -> None:
         self.to_do.append(line)
@@ -59,6 +62,7 @@ class Account:
                 lines = [[picture, *row] for picture, row in zip(pictures, lines, strict=True)]
             lines.insert(1, ["---"] * len(lines[0]))
             blocks += [f"### {table.title}", "\n".join(f"| {' | '.join(row)} |" for row in lines)]
+            blocks += filter(None, [table.legend])
         return "\n\n".join(blocks)
 
     def text(self) -> str:

@@ -64,7 +64,7 @@ def add_checks(lab: Lab, account: Account, snapshot: Snapshot, models: Sequence[
     for check in checks:
         photos, cells = zip(*check.rows[:IN_ARTIFACT], strict=True)
         pictures = [data_uri(jpeg) for jpeg in thumbnails(lab, photos, ARTIFACT_SIDE)]
-        account.tables.append(Table(check.title, check.header, list(cells), pictures))
+        account.tables.append(Table(check.title, check.header, list(cells), pictures=pictures))
 
 
 def _wrong_labels(

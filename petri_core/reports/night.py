@@ -18,6 +18,11 @@ from petri_core.review.audit import audit_sentence
 from petri_core.storage.database import note
 from petri_core.text import counted, listed
 
+LEGEND = (
+    "Scores run from 0 to 1, and 1 is perfect. The champion is the model in use. Validation plates "
+    "pick its challenger; held-out plates, which no model learns from, decide between the two. "
+    "p is the chance that luck alone would give such a result."
+)
 METRIC_NAMES = {"classify": "macro F1", "dish": "mask IoU"}
 
 
@@ -100,7 +105,9 @@ def _candidates(comparison: Comparison) -> Table:
                 ", ".join(role for role, holds in roles.items() if holds),
             ]
         )
-    return Table("Models", ["Model", f"Validation {metric}", f"Held-out {metric}", "Note"], rows)
+    return Table(
+        "Models", ["Model", f"Validation {metric}", f"Held-out {metric}", "Note"], rows, LEGEND
+    )
 
 
 def _add_plates(account: Account, snapshot: Snapshot, enough_held_out: int) -> None:

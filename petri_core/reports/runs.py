@@ -38,6 +38,8 @@ def adding_account(area: str, added: Added, intake: Intake) -> Account:
 def scoring_account(intake: Intake, scoring: Scoring, sheets: Sequence[str]) -> Account:
     account = Account(scoring_sentence(scoring), idle=not (intake.read or scoring.labels))
     account.notes += [f"The results are in {listed(sheets)}."] if sheets else []
+    if scoring.need_review:
+        account.to_do.append(f"Review {counted(scoring.need_review, 'answer')}.")
     for warning in scoring.drift:
         account.alert(warning)
     if scoring.labels:

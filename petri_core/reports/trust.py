@@ -36,6 +36,6 @@ def trust_sentence(lab: Lab, model: Model, snapshot: Snapshot, evaluation: Evalu
     right = np.array(evaluation.answers) == [example.label for example in examples]
     result = f", and {passed @ right / passed.sum():.1%} of those are right" if passed.any() else ""
     return (
-        f"Familiar photos answered with confidence {enough:.3f} or more need no review. "
+        f"Ordinary plates answered with confidence {enough:.3f} or more need no review. "
         f"That is {passed.sum() / weights.sum():.0%} of the held-out plates{result}."
     )

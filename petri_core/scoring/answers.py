@@ -15,6 +15,7 @@ class Opinion:
     """By the class names in the model's bundle."""
     novelty: float
     """Above 1, the photo is unlike anything in training."""
+    fits_no_class: bool
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,9 @@ def answer(
     """With no `threshold`, no confidence is known to be enough."""
     probabilities = renamed(opinion.probabilities, names)
     label = likeliest(probabilities)
+    confidence = 0 if opinion.fits_no_class else probabilities[label]
     doubts = {
-        "unsure": threshold is None or probabilities[label] < threshold,
+        "unsure": threshold is None or confidence < threshold,
         "unfamiliar": opinion.novelty > 1,
         NO_DISH: NO_DISH in flaws,
         "poor_photo": bool(set(flaws) - {NO_DISH}),

@@ -11,6 +11,7 @@ from safetensors.numpy import load
 from petri_core.models.bundle import Bundle, Encoding, Files, Member
 from petri_core.models.familiarity import novelty
 from petri_core.models.heads import Features, Scores, Tensors, load_scorer
+from petri_core.models.profiles import fits_no_class
 from petri_core.scoring.answers import Opinion
 
 # Stored probabilities are rounded, and the logarithm of 0 is of no use.
@@ -55,19 +56,22 @@ class Classifier:
         """One for each photo. `features_from` runs an extractor on the photos, or asks a cache."""
         manifest = self.bundle.manifest
         features = {key: features_from(extractor) for key, extractor in self._extractors.items()}
-        votes, novelties = [], []
+        votes, novelties, misfits = [], [], []
         for member in manifest.members:
             scorer, reference = self._load(member)
-            votes.append(softmax(scorer(features[member.encoding]) / member.temperature))
+            scores = scorer(features[member.encoding])
+            votes.append(softmax(scores / member.temperature))
+            misfits.append(fits_no_class(reference, scores))
             novelties.append(novelty(reference, features[member.encoding]))
         mean = np.mean(votes, axis=0)
         if len(votes) > 1:
             mean = softmax(np.log(mean + FLOOR) / manifest.temperature)
+        doubts = zip(
+            np.mean(novelties, axis=0).tolist(), np.mean(misfits, axis=0).tolist(), strict=True
+        )
         return [
-            Opinion(dict(zip(self.classes, row, strict=True)), strangeness)
-            for row, strangeness in zip(
-                mean.tolist(), np.mean(novelties, axis=0).tolist(), strict=True
-            )
+            Opinion(dict(zip(self.classes, row, strict=True)), strangeness, objectors >= 0.5)
+            for row, (strangeness, objectors) in zip(mean.tolist(), doubts, strict=True)
         ]
 
     def _load(self, member: Member) -> tuple[Callable[[Features], Scores], Tensors]:

@@ -9,9 +9,6 @@ from petri_core.promotion.metrics import Floats
 DOUBT = 0.05
 """The chance that the true accuracy lies below its lower bound."""
 STEPS = 20
-# The least sure few always go to review. Mixed and empty plates land there, even where a model
-# is right on every plate that it was shown.
-ALWAYS_REVIEWED = 0.03
 
 
 def measure_trust(
@@ -20,13 +17,12 @@ def measure_trust(
     if not len(labels):
         return Trust(steps=[], answers={})
     confidence, said = probabilities.max(axis=1), probabilities.argmax(axis=1)
-    floor = float(np.quantile(confidence, ALWAYS_REVIEWED))
     thresholds = np.quantile(confidence, np.linspace(0, 1, STEPS, endpoint=False), method="lower")
     steps = []
     for threshold in np.unique(thresholds):
         sure = confidence >= threshold
         plates, right = weights[sure].sum(), weights[sure & (said == labels)].sum()
-        steps.append(Step(max(floor, float(threshold)), float(plates), interval(right, plates)[0]))
+        steps.append(Step(float(threshold), float(plates), interval(right, plates)[0]))
     answers = np.bincount(said, weights, len(classes)).tolist()
     return Trust(steps=steps, answers=dict(zip(classes, answers, strict=True)))
 

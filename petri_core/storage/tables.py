@@ -191,6 +191,8 @@ class Prepared(Table):
     recipe: Mapped[str] = mapped_column(primary_key=True)
     sha256: Mapped[str] = mapped_column(primary_key=True)
     flaws: Mapped[list[Any]]
+    colour: Mapped[list[Any]]
+    """The agar's, as CIE L*a*b*."""
 
 
 class Feature(Table):

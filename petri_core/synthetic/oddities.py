@@ -11,7 +11,9 @@ from petri_core.synthetic.plates import draw_look
 
 def draw_blank(seed: int, agar_of: int, width: int = 640, height: int = 480) -> NDArray[np.uint8]:
     """An empty plate, on the medium of the class `agar_of`."""
-    return draw_look(seed, replace(LOOKS[agar_of], pattern="spread", count=(0, 0)), width, height).rgb
+    return draw_look(
+        seed, replace(LOOKS[agar_of], pattern="spread", count=(0, 0)), width, height
+    ).rgb
 
 
 def draw_mixed(

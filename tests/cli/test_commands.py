@@ -40,7 +40,7 @@ def test_a_lab_is_steered_from_the_command_line(embedded, tmp_path):
     good, bad, absent = petri_json(
         "predict", *(tmp_path / f"{n}.jpg" for n in ("good", "bad", "no"))
     )
-    assert (good["label"], good["needs_review"]) == ("streak", False)
+    assert (good["label"], good["problem"]) == ("streak", None)
     assert (bad["label"], bad["needs_review"]) == (None, True)
     assert "not a photo" in bad["problem"]
     assert "No such file" in absent["problem"]

@@ -1,7 +1,6 @@
 """Each account does its part, and is refused everything else."""
 
 import io
-import shutil
 
 import httpx
 import pytest
@@ -11,7 +10,7 @@ from minio.credentials.providers import StaticProvider
 from minio.deleteobjects import DeleteObject
 from minio.error import MinioAdminException, S3Error
 from minio.versioningconfig import SUSPENDED, VersioningConfig
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from psycopg import OperationalError
 from psycopg.errors import InsufficientPrivilege
 
@@ -257,35 +256,30 @@ def test_old_versions_expire_under_system_only(admin):
         admin.remove_object(BUCKET, key)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_staff_upload_a_folder_and_fetch_a_report_in_the_console(stack, staff, worker, tmp_path):
+def test_in_the_console_staff_upload_and_fetch_a_report(stack, staff, worker, tmp_path, page):
     put(worker, "reports/sheet.csv", b"file,label")
     (tmp_path / "monday").mkdir()
     (tmp_path / "monday" / "plate.jpg").write_bytes(b"agar")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
-        ).new_page()
-        page.goto(stack.url("CONSOLE"))
-        page.fill("#accessKey", "staff")
-        page.fill("#secretKey", stack.env["STAFF_PASSWORD"])
-        page.click("#do-login")
-        page.get_by_text(BUCKET, exact=True).click()
-        page.get_by_text("unlabelled", exact=True).click()
-        expect(page.get_by_text("outlines", exact=True)).to_be_hidden(timeout=30_000)
-        page.click("#upload-main")
-        # The menu acts on the line that it has lit, a moment after the pointer arrives.
-        page.get_by_text("Upload Folder", exact=True).hover()
-        page.locator(".hovered", has_text="Upload Folder").wait_for()
-        with page.expect_file_chooser() as chooser:
-            page.get_by_text("Upload Folder", exact=True).click()
-        chooser.value.set_files(tmp_path / "monday")
-        page.get_by_text("monday", exact=True).wait_for()
-        page.goto(f"{stack.url('CONSOLE')}/browser/{BUCKET}")
-        page.get_by_text("reports", exact=True).click()
-        page.get_by_text("sheet.csv", exact=True).click()
-        with page.expect_download() as download:
-            page.get_by_role("button", name="Download").first.click()
-        assert download.value.path().read_bytes() == b"file,label"
+    page.goto(stack.url("CONSOLE"))
+    page.fill("#accessKey", "staff")
+    page.fill("#secretKey", stack.env["STAFF_PASSWORD"])
+    page.click("#do-login")
+    page.get_by_text(BUCKET, exact=True).click()
+    page.get_by_text("unlabelled", exact=True).click()
+    expect(page.get_by_text("outlines", exact=True)).to_be_hidden(timeout=30_000)
+    page.click("#upload-main")
+    # The menu acts on the line that it has lit, a moment after the pointer arrives.
+    page.get_by_text("Upload Folder", exact=True).hover()
+    page.locator(".hovered", has_text="Upload Folder").wait_for()
+    with page.expect_file_chooser() as chooser:
+        page.get_by_text("Upload Folder", exact=True).click()
+    chooser.value.set_files(tmp_path / "monday")
+    page.get_by_text("monday", exact=True).wait_for()
+    page.goto(f"{stack.url('CONSOLE')}/browser/{BUCKET}")
+    page.get_by_text("reports", exact=True).click()
+    page.get_by_text("sheet.csv", exact=True).click()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download").first.click()
+    assert download.value.path().read_bytes() == b"file,label"
     assert read(staff, "unlabelled/monday/plate.jpg") == b"agar"
     staff.remove_object(BUCKET, "unlabelled/monday/plate.jpg")

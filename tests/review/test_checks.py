@@ -66,7 +66,7 @@ def test_a_wrong_label_and_a_poor_photo_are_shown_and_nothing_is_relabelled(benc
     bench.put("labelled/red/shaken.jpg", encoded(cv2.blur(upright(), (15, 15))))
     account = bench.retrain()
     assert table(account, "Likely wrong labels").rows[0][:3] == [wrong, "cream", "red"]
-    assert ["labelled/red/shaken.jpg", "blurred"] in table(account, "Poor photos").rows
+    assert "blurred" in dict(table(account, "Poor photos").rows)["labelled/red/shaken.jpg"]
     assert bench.labels()[wrong] == "cream"
     book = openpyxl.load_workbook(io.BytesIO(bench.lab.bucket.read("reports/checks.xlsx")))
     assert book["Likely wrong labels"]["B2"].value == wrong

@@ -1,11 +1,15 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from petri_core.checks.drift import grown_class
+from petri_core.checks.drift import colour_has_moved, grown_class
 from petri_core.intake.add import add_files
 from petri_core.scoring import local
 from petri_core.scoring.trust import interval, measure_trust, plates_to_show, threshold
+from petri_core.synthetic.oddities import draw_blank, draw_mixed
+from tests.support.bench import encoded
 from tests.support.proteus import proteus_folders
 
 
@@ -57,6 +61,33 @@ def test_an_unchanged_class_mix_is_quiet_on_at_least_95_of_100_batches(plates):
         usual = dict(zip("abcdefghijklmnop", random.multinomial(200, shares).tolist(), strict=True))
         alarms += bool(grown_class(random.choice(list(usual), plates, p=shares).tolist(), usual))
     assert alarms <= 15
+
+
+def test_a_shift_of_the_agars_colour_shows_and_a_shift_among_the_classes_media_does_not():
+    random, media = np.random.default_rng(0), {"blood": (35, 50, 30), "straw": (70, 5, 30)}
+
+    def plates(count, blood, shift=0):
+        labels = random.choice(list(media), count, p=[blood, 1 - blood])
+        return [(label, random.normal(media[label], 9) + shift) for label in labels]
+
+    assert sum(colour_has_moved(plates(20, 0.9), plates(30, 0.5)) for _ in range(100)) <= 5
+    assert colour_has_moved(plates(40, 0.5, (0, 15, 0)), plates(60, 0.5))
+
+
+def test_empty_and_mixed_plates_go_to_review_and_most_pure_ones_do_not(embedded):
+    embedded.configure("unreviewed_accuracy = 0.9")
+    embedded.upload("labelled", cream=25, red=25, streak=25)
+    embedded.upload("unlabelled", cream=7, red=7, streak=7)
+    for seed in range(12):
+        embedded.put(f"unlabelled/empty/{seed}.jpg", encoded(draw_blank(seed, seed % 3, 320, 240)))
+        mixed = draw_mixed(seed, seed % 3, (seed + 1) % 3, 320, 240)
+        embedded.put(f"unlabelled/mixed/{seed}.jpg", encoded(mixed))
+    assert "of the held-out plates" in embedded.retrain().text()
+    reviewed = Counter(
+        k.split("/")[1] for k, row in embedded.predictions().items() if row.needs_review
+    )
+    assert min(reviewed.pop("empty"), reviewed.pop("mixed")) >= 9
+    assert reviewed.total() <= 5
 
 
 def test_a_proteus_champion_knows_a_new_date_and_no_other_labs_plates(

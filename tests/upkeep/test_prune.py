@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 from petri_core.errors import PetriError
@@ -38,7 +40,9 @@ def test_old_candidates_and_caches_go_and_past_champions_stay(bench):
     assert prune(bench.lab).models == ["dinov2-probe-v2", "dinov2-probe-v4"]
     assert stored_models(bench) == {1, 3, 5}
     assert len(bench.keys("system/snapshots")) == 3
-    assert len(bench.keys("system/prepared")) == bench.one("SELECT COUNT(*) FROM features") == 24
+    assert bench.one("SELECT COUNT(*) FROM features") == 24
+    recipes = Counter(key.split("/")[2] for key in bench.keys("system/prepared"))
+    assert recipes == {"natural-128-geometric-1": 24, "natural-224-geometric-1": 24}
     assert all_views(bench) == before
     assert bench.keys("labelled") + bench.keys("system/photos") == uploads
 

@@ -173,6 +173,7 @@ def _create_tables() -> None:
         sa.Column("recipe", sa.Text(), nullable=False),
         sa.Column("sha256", sa.Text(), nullable=False),
         sa.Column("flaws", JSON, nullable=False),
+        sa.Column("colour", JSON, nullable=False),
         sa.PrimaryKeyConstraint("recipe", "sha256"),
     )
     op.create_table(
