@@ -130,7 +130,8 @@ def proteus(plates: Path) -> None:
             )
             print(
                 f"Without {date}: unfamiliar of that date {flagged(rows, 'unfamiliar')}, "
-                f"of raw-* {flagged(raw, 'unfamiliar')}; drift on that date {alarms(lab, rows, 24)}, "
+                f"of raw-* {flagged(raw, 'unfamiliar')}; "
+                f"drift on that date {alarms(lab, rows, 24)}, "
                 f"through another camera {alarms(lab, camera, 24)}"
             )
 
