@@ -48,7 +48,7 @@ def check_drift(lab: Lab) -> list[str]:
         .limit(10 * RECENT_PLATES)
     )
     with lab.db.reading() as session:
-        plates = {plate: Seen(*seen) for plate, *seen in session.execute(recent)}
+        plates = {row.plate: Seen._make(row[1:]) for row in session.execute(recent)}
     warnings = watch.warnings(list(plates.values())[:RECENT_PLATES])
     with lab.db.writing() as session:
         note(session, "drift", warnings=warnings)

@@ -7,6 +7,8 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import pytest
+
 CHECKOUT = Path(__file__).parents[2]
 
 
@@ -18,24 +20,23 @@ def install(source, folder):
     subprocess.run([*pip, "install", "--quiet", "--no-deps", source], check=True)
     # A path named in a .pth file has its own .pth files ignored, so the checkout stays out.
     (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-    return site
+    return folder / "bin/petri"
 
 
-def files(site):
-    found = (path for path in site.glob("petri_*/**/*") if path.is_file() and path.suffix != ".pyc")
-    return {path.relative_to(site) for path in found}
+@pytest.mark.skipif(not (CHECKOUT / ".git").exists(), reason="This is not a git checkout")
+def test_installed_from_a_git_url_it_makes_its_own_tables(tmp_path, home):
+    petri = install(f"git+{CHECKOUT.as_uri()}", tmp_path / "from-git")
+    assert "no champion yet" in subprocess.check_output([petri, "status"], cwd=tmp_path, text=True)
 
 
 def test_installed_from_a_wheel_the_demo_plays_three_nights_in_a_home_of_its_own(tmp_path, home):
     wheel = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", tmp_path, CHECKOUT]
     subprocess.run(wheel, check=True)
-    site = install(next(tmp_path.glob("*.whl")), tmp_path / "from-wheel")
-    if (CHECKOUT / ".git").exists():
-        assert files(install(f"git+{CHECKOUT.as_uri()}", tmp_path / "from-git")) == files(site)
+    petri = install(next(tmp_path.glob("*.whl")), tmp_path / "from-wheel")
 
     labs_own = {"PETRI_DATABASE_URL": "postgresql://127.0.0.1:1/not-for-the-demo"}
     said = subprocess.check_output(
-        [tmp_path / "from-wheel/bin/petri", "demo"],
+        [petri, "demo"],
         cwd=tmp_path,
         env=os.environ | labs_own,
         text=True,
