@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from petri_cli.output import AsJson, print_account, print_rows
+from petri_cli.photos import score_waiting
 from petri_core.errors import PetriError
 
 app = typer.Typer()
@@ -111,7 +112,7 @@ def promote(
 
     lab = open_lab()
     print(registry.promote(lab, version, by=getpass.getuser(), reason=reason, pin=pin).reason)
-    _score_again()
+    score_waiting()
 
 
 @app.command()
@@ -121,7 +122,7 @@ def rollback(task: Task = "classify", reason: Reason = "") -> None:
     from petri_core.promotion import registry
 
     print(registry.rollback(open_lab(), task, by=getpass.getuser(), reason=reason).reason)
-    _score_again()
+    score_waiting()
 
 
 @app.command()
@@ -141,15 +142,3 @@ def _set_pin(task: str, pinned: bool, reason: str) -> None:
     from petri_core.promotion.registry import set_pin
 
     print(set_pin(open_lab(), task, pinned, by=getpass.getuser(), reason=reason).reason)
-
-
-def _score_again() -> None:
-    from petri_core.lab import open_lab
-    from petri_core.reports.results import write_results
-    from petri_core.reports.runs import scoring_sentence
-    from petri_core.scoring.batch import score_due
-
-    lab = open_lab()
-    with lab.db.lock("score"):
-        print(scoring_sentence(score_due(lab)))
-        write_results(lab)

@@ -33,14 +33,13 @@ def add(
     print_account(adding_account(area, added, take_in(lab)))
 
 
-@app.command()
-def score(
+@app.command("score")
+def score_waiting(
     everything: Annotated[bool, typer.Option("--all", help="Score every photo again.")] = False,
 ) -> None:
     """Score the photos that are waiting under unlabelled/."""
     from petri_core.intake.catalogue import take_in
     from petri_core.lab import open_lab
-    from petri_core.promotion.registry import champion_model
     from petri_core.reports.results import write_results
     from petri_core.reports.runs import scoring_account
     from petri_core.scoring.batch import queue_all, score_due
@@ -48,7 +47,6 @@ def score(
     lab = open_lab()
     with lab.db.lock("score"):
         intake = take_in(lab)
-        champion_model(lab, "classify")
         if everything:
             queue_all(lab)
         print_account(scoring_account(intake, score_due(lab), write_results(lab)))
@@ -93,12 +91,18 @@ def correct(
 
 
 @app.command()
-def rename(old: str, new: str) -> None:
+def rename(
+    old: str,
+    new: str,
+    merge: Annotated[
+        bool, typer.Option("--merge", help="NEW is a class; make the two one.")
+    ] = False,
+) -> None:
     """Rename a class, merge it into another, or confirm it by its own name."""
     from petri_core.intake.corrections import rename_class
     from petri_core.lab import open_lab
 
-    print(rename_class(open_lab(), old, new))
+    print(rename_class(open_lab(), old, new, merge=merge))
 
 
 @app.command()

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from petri_cli.output import print_account
+from petri_core.errors import PetriError
 
 app = typer.Typer()
 
@@ -44,7 +45,7 @@ def restore(
 ) -> None:
     """Bring a backup into an empty lab, embedded or on PostgreSQL and MinIO."""
     from petri_core.lab import open_lab
-    from petri_core.text import counted
+    from petri_core.text import counted, listed
     from petri_core.upkeep import restore
 
     restored = (restore.restore_files if files_only else restore.restore)(open_lab(), path)
@@ -52,6 +53,11 @@ def restore(
     print(f"Restored {records}{counted(restored.files, 'file')} from the backup {restored.name}.")
     if restored.settings_to_copy:
         print(f"This host keeps its own petri.toml. Compare it with {restored.settings_to_copy}.")
+    if restored.lost:
+        raise PetriError(
+            f"The backup's copy of {listed(restored.lost)} is damaged. All else is restored. "
+            "Upload those photos again; a retrain replaces a model."
+        )
 
 
 @app.command()

@@ -19,7 +19,7 @@ from petri_core.promotion.comparison import compare, promote_winner
 from petri_core.promotion.evaluation import evaluate
 from petri_core.promotion.registry import tell_of_changes
 from petri_core.reports.account import Account, figure
-from petri_core.reports.night import METRIC_NAMES, night_account, record_night
+from petri_core.reports.night import METRIC_NAMES, night_account, record_night, recording_failure
 from petri_core.reports.results import write_results
 from petri_core.reports.runs import scoring_account
 from petri_core.review.joining import join_same_dishes
@@ -57,7 +57,9 @@ def retrain(
     wanted = models if models or every_night else usual_models(lab, task)
     chosen = lineup.choose(lab.settings, task, wanted, card=card)
     kept = [keep_choice(lab, task, models)] if every_night else []
-    with turn(lab, f"retrain-{task}") as ours:
+    with lab.db.lock("pruning"):
+        pass  # Pruning holds the night's lock, and must not be taken for another night.
+    with turn(lab, f"retrain-{task}") as ours, recording_failure(lab, task):
         if not ours:
             return Account("Another retrain is running, so this one was skipped.", idle=True)
         intake = step(take_in)(lab)
@@ -71,7 +73,7 @@ def retrain(
         account = then_score(step(night_account)(lab, intake, snapshot, comparison))
         account.notes += kept
         step(record_night)(lab, task, account)
-    if not account.failed:
+    if task == "classify" and not account.failed:
         tell_retrained()
     return account
 

@@ -88,15 +88,15 @@ def correct_label(photo: str, label: str, new_class: bool = False) -> Account:
 
 @flow(name="rename-class", flow_run_name="rename a class")
 @accounted
-def rename_class(old: str, new: str) -> Account:
+def rename_class(old: str, new: str, merge: bool = False) -> Account:
     """Renames a class in the labels and in the champion's answers.
 
     Args:
         old: Its name now.
-        new: Its new name. Another class's name merges the two, for good. Its own name confirms a
-            class that was held as a likely typo.
+        new: Its new name. Its own name confirms a class that was held as a likely typo.
+        merge: Turn this on if the new name is another class, and the two are to be one for good.
     """
-    return Account(corrections.rename_class(step(open_lab)(), old, new))
+    return Account(corrections.rename_class(step(open_lab)(), old, new, merge=merge))
 
 
 @flow(name="exclude-photo", flow_run_name="exclude a photo")

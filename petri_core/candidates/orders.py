@@ -60,8 +60,12 @@ def order_wave(
         wanted = builds_on(known[name], chosen)
         sources = [versions[source] for source in wanted if source in versions]
         if len(sources) < {Svm: 1, Ensemble: 2}.get(type(known[name]), 0):
-            missing = ", ".join(source for source in wanted if source not in versions)
-            settled.append(Candidate(name, failure=f"It needs {missing}, which is not at hand."))
+            whys = [
+                f"It needs {c.name}. {c.failure or 'That was withdrawn in a rollback.'}"
+                for c in earlier
+                if c.name in wanted and c.name not in versions
+            ]
+            settled.append(Candidate(name, failure=" ".join(whys)))
             continue
         order = Order(
             task=snapshot.task,

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 
 from petri_core.lab import Lab
+from petri_core.models.choices import CLASSIFIERS, SEGMENTER
 from petri_core.storage.database import note, noted
 from petri_core.text import listed
 
 
 def usual_models(lab: Lab, task: str) -> list[str]:
     with lab.db.reading() as session:
-        return list(noted(session, f"usual {task}").get("names", []))
+        names = noted(session, f"usual {task}").get("names", [])
+    # One of the lab's own models may have been taken out of the settings since.
+    return [name for name in names if name in (*CLASSIFIERS, SEGMENTER, *lab.settings.model)]
 
 
 def keep_choice(lab: Lab, task: str, names: Sequence[str]) -> str:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from petri_core.errors import PetriError, UnreadableError
 from petri_core.fingerprint import sha256
+from petri_core.intake.catalogue import take_in
+from petri_core.intake.claims import candidate_folders
 from petri_core.intake.classes import tidy
 from petri_core.intake.keys import comparable, is_litter, kind_of, original, twin
 from petri_core.intake.limits import check_file
@@ -25,6 +27,8 @@ class Added:
     already_there: int = 0
     renamed: list[str] = field(default_factory=list)
     """Keys given to files whose own key held other bytes."""
+    old_sheets: list[str] = field(default_factory=list)
+    """Sheets that were there already, beside other versions of them."""
     refused: list[tuple[str, str]] = field(default_factory=list)
 
 
@@ -37,9 +41,10 @@ def add_files(lab: Lab, area: str, paths: Sequence[Path], label: str = "") -> Ad
     groups = [group for group in _groups(paths) if group]
     if not groups:
         raise PetriError(f"There are no files in {', '.join(map(str, paths))}.")
-    with lab.db.lock("intake"):
-        copier = _Copier(lab, area, sum(map(len, groups)))
-        for group in groups:
+    copier = _Copier(lab, area, sum(map(len, groups)))
+    for group in groups:
+        take_in(lab)  # earlier sheets find their photos before namesakes arrive
+        with lab.db.lock("intake"):
             copier.add_together([(f"{folder}/{name}", path) for name, path in group])
     return copier.added
 
@@ -49,8 +54,8 @@ def _folder(area: str, label: str) -> str:
         return area
     if area != "labelled":
         raise PetriError("--label goes with `petri add labelled`.")
-    if "/" in label or not tidy(label) or is_litter(tidy(label)):
-        raise PetriError(f"{label} cannot be a folder's name. Give this label in a sheet.")
+    if "/" in label or is_litter(tidy(label)) or not candidate_folders(f"{area}/{tidy(label)}/x"):
+        raise PetriError(f"{label} cannot be a class folder's name. Give this label in a sheet.")
     return f"{area}/{tidy(label)}"
 
 
@@ -71,11 +76,13 @@ class _Copier:
         self.lab = lab
         self.added = Added()
         self.progress = Progress(log, "Copied", total, "file")
+        self.area = area
         self.namesakes: dict[str, list[str]] = defaultdict(list)
-        for entry in lab.bucket.entries(area):
-            self.namesakes[_name(entry.key)].append(entry.key)
 
     def add_together(self, files: Sequence[tuple[str, Path]]) -> None:
+        self.namesakes.clear()
+        for entry in self.lab.bucket.entries(self.area):
+            self.namesakes[_name(entry.key)].append(entry.key)
         photos = [self._add(key, path, []) for key, path in files if kind_of(key) == "photo"]
         twins = sorted(key for key in photos if key and len(self.namesakes[_name(key)]) > 1)
         for key, path in files:
@@ -103,6 +110,8 @@ class _Copier:
             for other in [*same, *({marked} & set(namesakes))]:
                 if self.lab.bucket.read(other) == data:
                     self.added.already_there += 1
+                    if kind_of(key) == "sheet" and len(namesakes) > 1:
+                        self.added.old_sheets.append(other)
                     return other
             if any(comparable(other) == comparable(key) for other in namesakes):
                 key = marked

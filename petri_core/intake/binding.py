@@ -1,9 +1,12 @@
 """Binds sheet rows and outlines to the photo that each first matches."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
+from functools import cached_property
 from math import isclose
 from pathlib import PurePosixPath, PureWindowsPath
+from posixpath import dirname
 from typing import Any
 
 from sqlalchemy import select
@@ -15,47 +18,101 @@ from petri_core.storage.tables import Companion, Photo, SheetRow, Upload
 from petri_core.text import counted, listed
 
 ROWS_NAMED = 10
+ONE_UPLOAD = timedelta(days=3)
 
 
 def bind(session: Session, uploads: Collection[Upload], rows: Sequence[SheetRow]) -> dict[int, str]:
     """Returns what could not be bound, as a problem for each upload concerned."""
     present = {u.key: u for u in uploads if u.latest and not u.removed}
-    photos = [upload for upload in present.values() if upload.kind == "photo"]
     companions = defaultdict(set)
     for companion in session.scalars(select(Companion)):
         companions[companion.sheet].add(companion.photo)
-
+    binder = _RowBinder(session, uploads, rows, present, companions)
     loose = defaultdict(list)
-    unbound = [row for row in rows if row.upload_id is None and row.sheet in present]
-    index = PhotoIndex(u for u in photos if u.area != "outlines") if unbound else PhotoIndex([])
-    copied = set(session.scalars(select(Photo.sha256).where(Photo.copied))) if unbound else set()
-    by_hash = defaultdict(list)
-    for upload in uploads if unbound else ():
-        gone = upload.removed or not upload.latest
-        if (
-            upload.kind == "photo"
-            and upload.area != "outlines"
-            and (not gone or upload.sha256 in copied)
-        ):
-            by_hash[upload.sha256].append(upload)
-    for row in unbound:
-        found = index.find(row.sheet, row.file, companions[row.sheet])
-        if row.sha256 in by_hash:  # its name may have gone to another photo since
-            same = by_hash[row.sha256]
-            found = [upload for upload in same if upload.key == row.file] or same
-        elif row.sha256:
-            found = [upload for upload in found if upload.sha256 == row.sha256]
-        if why := _mismatch(found):
-            if row.label or row.plate_id:
-                loose[row.sheet].append(f"{row.place} ({row.file}) {why}")
-        else:
-            row.upload_id = found[0].id
+    for row in rows:
+        if row.in_sheet and row.sheet in present and (why := binder.bind(row)):
+            loose[row.sheet].append(f"{row.place} ({row.file}) {why}")
     problems = {
         present[sheet].id: f"{counted(len(whys), 'row')} not applied: {listed(whys, ROWS_NAMED)}."
         for sheet, whys in loose.items()
     }
+    return problems | _bind_outlines(session, present, companions)
 
-    outlined = [upload for upload in photos if upload.area == "outlines"]
+
+class _RowBinder:
+    def __init__(
+        self,
+        session: Session,
+        uploads: Collection[Upload],
+        rows: Sequence[SheetRow],
+        present: Mapping[str, Upload],
+        companions: Mapping[str, set[str]],
+    ) -> None:
+        self._session, self._rows, self._companions = session, rows, companions
+        self._photos = {u.id: u for u in uploads if u.kind == "photo" and u.area != "outlines"}
+        self._sheets = {u.key: u.sha256 for u in uploads if u.kind == "sheet" and u.latest}
+        self._present = present
+
+    @cached_property
+    def _index(self) -> PhotoIndex:
+        return PhotoIndex(u for u in self._photos.values() if u is self._present.get(u.key))
+
+    @cached_property
+    def _by_hash(self) -> dict[str | None, list[Upload]]:
+        """The photos whose bytes are still to be had."""
+        copied = set(self._session.scalars(select(Photo.sha256).where(Photo.copied)))
+        by_hash = defaultdict(list)
+        for upload in self._photos.values():
+            if upload.sha256 in copied or upload is self._present.get(upload.key):
+                by_hash[upload.sha256].append(upload)
+        return by_hash
+
+    @cached_property
+    def _bound_before(self) -> dict[tuple[str | None, str], SheetRow]:
+        """By the sheet's hash and the row's place."""
+        bound = (row for row in self._rows if row.upload_id and row.in_sheet)
+        return {(self._sheets[row.sheet], row.place): row for row in bound}
+
+    def bind(self, row: SheetRow) -> str | None:
+        """Returns why it cannot be, if that matters."""
+        if row.upload_id:
+            self._reconsider(row, self._photos[row.upload_id])
+            return None
+        if not row.file:
+            return "names no file"
+        found = self._candidates(row)
+        if why := _mismatch(found):
+            return why if row.label or row.plate_id else None
+        row.upload_id = found[0].id
+        return None
+
+    def _candidates(self, row: SheetRow) -> list[Upload]:
+        if row.sha256:  # its name may have gone to another photo since
+            same = self._by_hash.get(row.sha256, [])
+            return [upload for upload in same if upload.key == row.file] or same
+        found = self._index.find(row.sheet, row.file, self._companions[row.sheet])
+        # A sheet that was moved or copied means the same photos, unless it came with its own.
+        earlier = self._bound_before.get((self._sheets[row.sheet], row.place))
+        if earlier and earlier.upload_id and not self._companions[row.sheet]:
+            moved = dirname(earlier.sheet) != dirname(row.sheet)
+            if not (moved and self._index.beside(row.sheet, row.file)):
+                return [self._photos[earlier.upload_id]]
+        return found
+
+    def _reconsider(self, row: SheetRow, bound: Upload) -> None:
+        """A folder's sheet may arrive before its photos, and meet a namesake in another folder."""
+        folder = dirname(row.sheet)
+        if "/" in folder and not row.sha256 and not bound.key.startswith(f"{folder}/"):
+            own = self._index.beside(row.sheet, row.file)
+            if not _mismatch(own) and own[0].first_seen_at - row.stated_at < ONE_UPLOAD:
+                row.upload_id = own[0].id
+
+
+def _bind_outlines(
+    session: Session, present: Mapping[str, Upload], companions: Mapping[str, set[str]]
+) -> dict[int, str]:
+    problems = {}
+    outlined = [u for u in present.values() if u.area == "outlines" and u.kind == "photo"]
     index = PhotoIndex(outlined)
     for upload in present.values():
         if upload.outline and "photo" not in upload.outline:

@@ -14,7 +14,7 @@ from petri_core.intake.resolve import resolve
 from petri_core.intake.scan import BATCH, scan
 from petri_core.lab import Lab
 from petri_core.progress import in_threads
-from petri_core.scoring.log import log_confirmations
+from petri_core.scoring.log import log_amendments
 from petri_core.storage.database import chunks, note, noted
 from petri_core.storage.tables import Photo, Upload
 
@@ -48,7 +48,7 @@ def take_in(lab: Lab) -> Intake:
         with lab.db.writing() as session:
             if noted(session, "catalogue").get("settled_with") != rules:
                 resolve(session, settings)
-                log_confirmations(session)
+                log_amendments(session)
                 note(session, "catalogue", settled_with=rules)
         _copy_labelled(lab)
     with lab.db.reading() as session:
@@ -56,9 +56,10 @@ def take_in(lab: Lab) -> Intake:
 
 
 def problems(session: Session) -> Problems:
+    held = select(Photo.sha256).where(Photo.label.is_(None), Photo.label_source.is_not(None))
     troubled = (
-        Upload.latest,
-        ~Upload.removed,
+        (Upload.latest & ~Upload.removed)
+        | ((Upload.area == "unlabelled") & Upload.sha256.in_(held)),
         or_(Upload.unreadable.is_not(None), Upload.problem.is_not(None)),
     )
     count = session.scalar(select(func.count()).where(*troubled)) or 0
@@ -69,9 +70,12 @@ def problems(session: Session) -> Problems:
 
 
 def _copy_labelled(lab: Lab) -> None:
-    """Photos labelled where they lie, under unlabelled/, must outlive the clearing of it."""
+    """Photos labelled where they lie, under unlabelled/, must outlive the clearing of it.
+
+    That goes for those whose label is held, too.
+    """
     with lab.db.reading() as session:
-        wanted = select(Photo.sha256).where(Photo.label.is_not(None), ~Photo.copied)
+        wanted = select(Photo.sha256).where(Photo.label_source.is_not(None), ~Photo.copied)
         hashes = session.scalars(wanted).all()
     copy_photos(lab, hashes)
 

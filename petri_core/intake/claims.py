@@ -8,8 +8,9 @@ from datetime import datetime
 from petri_core.intake.classes import fold
 from petri_core.text import listed
 
-# Folders that come from another tool's split. We make our own.
-SPLIT_FOLDERS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+# Folders that name no class: another tool's split, or a mere container.
+NO_CLASS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+NO_CLASS |= {"images", "img", "imgs", "photos", "pictures", "dcim"}
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,10 @@ class Claim:
     at: datetime
     sheet: str = ""
     """The same for every version of one sheet. Empty for a correction."""
-    standing_in: str = ""
-    """The key of the file that still holds its row. Empty once the row has left it."""
+    file: str = ""
+    """The key of its own version."""
+    standing: bool = True
+    """False once the row has left that file."""
 
 
 @dataclass(frozen=True)
@@ -35,31 +38,35 @@ class Ruling:
 def newest(claims: Sequence[Claim]) -> Ruling:
     """The newest change wins. Saying the same again is no change."""
     corrected = [claim for claim in claims if not claim.sheet]
-    by_sheet = defaultdict(list)
+    by_sheet: dict[str, list[Claim]] = defaultdict(list)
     for claim in sorted(claims, key=lambda claim: claim.at):
-        if claim.sheet:
+        # A blank says nothing, unless it is a cell that was cleared.
+        cleared = any(earlier.file == claim.file for earlier in by_sheet.get(claim.sheet, ()))
+        if claim.sheet and (claim.value or cleared):
             by_sheet[claim.sheet].append(claim)
     live = [word for history in by_sheet.values() for word in _last_word(history) if word.value]
     if corrected:
         last = max(corrected, key=lambda claim: claim.at)
         overruled = {fold(claim.value) for claim in claims if claim.sheet and claim.at <= last.at}
-        live = [last, *(claim for claim in live if fold(claim.value) not in overruled)]
+        if all(fold(claim.value) in overruled for claim in claims if claim.sheet and claim.value):
+            live = []  # the sheets only repeat what the correction overruled
+        live.append(last)
     if not live:
         return Ruling()
     latest = max(claim.at for claim in live)
     winners = [claim for claim in live if claim.at == latest]
     if len({fold(claim.value) for claim in winners}) > 1:
         rows = listed([f"{claim.source} says {claim.value}" for claim in winners])
-        return Ruling(problem=f"Rows disagree: {rows}. Correct or delete one.")
+        return Ruling(None, winners[0].source, f"Rows disagree: {rows}. Correct or delete one.")
     return Ruling(winners[0].value, winners[0].source)
 
 
 def _last_word(history: Sequence[Claim]) -> list[Claim]:
     """What one sheet says now, dated from when it began to say so. `history` is oldest first."""
-    last = max(history, key=lambda claim: (bool(claim.standing_in), claim.at))
+    last = max(history, key=lambda claim: (claim.standing, claim.at))
     final = [c for c in history if c.at == last.at]
-    if last.standing_in:
-        final = [c for c in history if c.standing_in == last.standing_in]
+    if last.standing:
+        final = [c for c in history if c.standing and c.file == last.file]
     values = {fold(claim.value) for claim in final if claim.value}
     if len(values) > 1:
         return [replace(claim, at=last.at) for claim in final]
@@ -89,4 +96,4 @@ def class_folder(key: str, is_class: Callable[[str], bool], choice: str) -> Ruli
 
 def candidate_folders(key: str) -> list[str]:
     folders = dict.fromkeys(key.split("/")[1:-1])
-    return [name for name in folders if name.strip() and name.lower() not in SPLIT_FOLDERS]
+    return [name for name in folders if name.strip() and name.lower() not in NO_CLASS]

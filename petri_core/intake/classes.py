@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -22,6 +22,10 @@ def tidy(text: str) -> str:
 
 def fold(name: str) -> str:
     return tidy(name).casefold()
+
+
+def bare(name: str) -> str:
+    return _SEPARATOR.sub("", fold(name))
 
 
 class ClassNames:
@@ -53,14 +57,18 @@ class ClassNames:
             if spelling.name in merged:
                 spelling.name, spelling.confirmed = tidy(new), True
 
-    def likely_typos(self, in_use: Iterable[str]) -> dict[str, str]:
-        """Each class that differs from an older one only in punctuation, with that older one."""
-        in_use = set(in_use)
-        oldest: dict[str, str] = {}
+    def likely_typos(
+        self, in_use: Collection[str], established: Collection[str | None]
+    ) -> dict[str, str]:
+        """Each class that differs from another only in punctuation, with the one that is meant.
+
+        That is one that already labels photos, or else the older.
+        """
+        meant_by: dict[str, str] = {}
         typos = {}
-        for spelling in self._spellings.values():
+        for spelling in sorted(self._spellings.values(), key=lambda s: s.name not in established):
             if spelling.name in in_use:
-                meant = oldest.setdefault(_SEPARATOR.sub("", fold(spelling.name)), spelling.name)
+                meant = meant_by.setdefault(bare(spelling.name), spelling.name)
                 if meant != spelling.name and not spelling.confirmed:
                     typos[spelling.name] = meant
         return typos

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import or_, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from petri_core.errors import PetriError
 from petri_core.intake.catalogue import take_in
-from petri_core.intake.classes import ClassNames, tidy
+from petri_core.intake.classes import ClassNames, bare, fold, tidy
 from petri_core.intake.matching import PhotoIndex
 from petri_core.intake.scan import mark_changed
 from petri_core.intake.sheets import MAX_NAME
@@ -31,7 +31,13 @@ def correct_label(lab: Lab, photo: str, label: str, *, new_class: bool, by: str)
                 "or say that it is a new class."
             )
         session.add(Correction(sha256=found.sha256, label=name, stated_by=by))
-    return f"{photo} is now labelled {name}."
+    with lab.db.reading() as session:
+        if session.get_one(Photo, found.sha256).label == name:
+            return f"{photo} is now labelled {name}."
+    return (
+        f"{photo} is noted as {name}, but is not in use: it is excluded, was deleted from "
+        "labelled/, or its class is held as a likely typo."
+    )
 
 
 def set_excluded(lab: Lab, photo: str, excluded: bool) -> str:
@@ -43,17 +49,34 @@ def set_excluded(lab: Lab, photo: str, excluded: bool) -> str:
 def set_apart(lab: Lab, photo: str, apart: bool) -> str:
     """Undoes the photo's joins. It keeps its split, since a model may have trained on it."""
     with _amending(lab) as session:
-        _find_photo(session, photo).apart = apart
+        found = _find_photo(session, photo)
+        found.apart = apart
+        named = select(Upload.plate_id).where(Upload.sha256 == found.sha256)
+        plate_id = next(filter(None, session.scalars(named)), None)
+    if plate_id and apart:
+        return f"{photo} now shares a plate only with photos of its plate id, {plate_id}."
     return f"{photo} {'is no longer' if apart else 'may again be'} joined with photos like it."
 
 
-def rename_class(lab: Lab, old: str, new: str) -> str:
-    """Renaming to an existing class merges the two. Answers already given are renamed too."""
+def rename_class(lab: Lab, old: str, new: str, *, merge: bool = False) -> str:
+    """Answers already given are renamed too."""
     with _amending(lab) as session:
         names = ClassNames(session)
         old, new = names.name(old), _checked(new)
         if old not in (classes := _classes(session)):
             raise PetriError(f"There is no class {old}. Choose from {listed(classes, 40)}.")
+        other = names.name(new)
+        merging = other != old and other in classes
+        if merging and fold(other) != fold(new):
+            raise PetriError(
+                f"{new} is a former name of {other}, and photos filed under it still count as "
+                f"{other}. Choose another name. To swap two classes, move their photos."
+            )
+        if merging and not merge and bare(old) != bare(new):
+            raise PetriError(
+                f"{other} is a class already. Merging {old} into it cannot be undone; "
+                "if that is what you want, say so with `merge`."
+            )
         names.rename(old, new)
         entries = []
         answered = select(Upload, Prediction).join(
@@ -72,7 +95,8 @@ def rename_class(lab: Lab, old: str, new: str) -> str:
         append(session, entries)
     if old == new:
         return f"{new} is confirmed as a class of its own."
-    return f"{old} is now {new}, in the labels and in {counted(len(entries), 'answer')}."
+    becomes = "is merged into" if merging else "is now"
+    return f"{old} {becomes} {new}, in the labels and in {counted(len(entries), 'answer')}."
 
 
 @contextmanager
@@ -98,9 +122,16 @@ def _classes(session: Session) -> list[str]:
 def _find_photo(session: Session, text: str) -> Photo:
     """By its key, the end of its key, or the start of its hash."""
     text = text.strip()
-    readable = select(Upload).join(Photo, Photo.sha256 == Upload.sha256).where(Upload.latest)
-    uploads = session.scalars(readable.where(or_(~Upload.removed, Photo.copied))).all()
-    named = [u for u in uploads if u.key == text] or PhotoIndex(uploads).find("", text)
+    if not text.isprintable():
+        raise PetriError(
+            "That is not the name of a photo. Give its path in the bucket, or its hash."
+        )
+    # As photo_status lists them: a photo elsewhere in the bucket is not meant by a key it has left.
+    rows = session.execute(select(Upload, Photo).join(Photo, Photo.sha256 == Upload.sha256)).all()
+    present = [upload for upload, _ in rows if upload.latest and not upload.removed]
+    at_hand = {upload.sha256 for upload in present}
+    gone = [u for u, p in rows if (p.label_source or p.excluded) and u.sha256 not in at_hand]
+    named = PhotoIndex(present).find("", text) or PhotoIndex(gone).find("", text)
     hashes = {upload.sha256 for upload in named}
     if not hashes and len(text) >= SHORTEST_HASH:
         start = Photo.sha256.startswith(text.lower(), autoescape=True)

@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,8 +16,6 @@ from petri_core.intake.limits import CAMERA_RAW
 MAX_PIXELS = 200_000_000
 FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "HEIF")
 USE_A_PHOTO = "Use JPEG, PNG, HEIC, TIFF, WebP or BMP."
-# Cameras and scanners store these many bits in a 16-bit file, without always saying so.
-SENSOR_BITS = (8, 10, 12, 14, 16)
 
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is lower than MAX_PIXELS
@@ -36,7 +35,9 @@ def decode(data: bytes, shorter_side: int | None = None) -> Decoded:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
             return _decode(image, data, shorter_side)
     except UnidentifiedImageError:
-        raise UnreadableError(f"It is not a photo, whatever its name says. {USE_A_PHOTO}") from None
+        raise UnreadableError(
+            f"It is not a photo of a kind that petri reads. {USE_A_PHOTO}"
+        ) from None
     except (UnreadableError, MemoryError):
         raise
     except Exception as error:  # each codec has its own ways to fail on damaged bytes
@@ -95,10 +96,19 @@ def _from_deep(image: Image.Image, data: bytes) -> Image.Image:
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)  # upright, by the file's own tag
     if pixels is None:
         raise UnreadableError("The photo is damaged or cut short. Upload it again.")
-    brightest = float(pixels.max())
-    ranges = [1, *(2**bits - 1 for bits in SENSOR_BITS)]
-    top = next((top for top in ranges if top >= brightest), brightest)
+    top = _full_scale(pixels)
     return Image.fromarray(cv2.convertScaleAbs(pixels, alpha=255 / top))
+
+
+def _full_scale(pixels: NDArray[Any]) -> float:
+    """The value that means white. Cameras store fewer bits in a 16-bit file without saying so."""
+    bright = float(np.quantile(pixels[::3, ::3], 0.999))  # a hot pixel says nothing
+    if pixels.dtype.kind == "f" and bright < 2:
+        return 1
+    # A dark 16-bit photo looks like a bright one of 10 or 14 bits, unless that is clipped.
+    if (brightest := float(pixels.max())) in (2**10 - 1, 2**14 - 1):
+        return brightest
+    return next((2**bits - 1 for bits in (8, 12, 16) if bright < 2**bits), bright)
 
 
 def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:

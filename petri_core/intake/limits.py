@@ -3,6 +3,7 @@
 from pathlib import PurePosixPath
 
 from petri_core.errors import UnreadableError
+from petri_core.storage.bucket import BROKEN_LINK
 
 MAX_BYTES = 512 * 2**20
 CAMERA_RAW = "It is a camera RAW file. Export it as JPEG or TIFF."
@@ -22,5 +23,7 @@ def check_file(name: str, size: int) -> None:
             raise UnreadableError(why)
     if size > MAX_BYTES:
         raise UnreadableError(f"It is above {MAX_BYTES >> 20} MB. Save a smaller copy.")
+    if size == BROKEN_LINK:
+        raise UnreadableError("It is a link to something that is not there. Is its disk mounted?")
     if size == 0:
         raise UnreadableError("The file is empty. Upload it again.")

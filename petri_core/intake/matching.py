@@ -13,38 +13,41 @@ _ABSOLUTE = re.compile(r"([a-z]:)?/|[a-z0-9]+://")
 
 class PhotoIndex:
     def __init__(self, uploads: Iterable[Upload]) -> None:
-        self._by_name: dict[str, list[tuple[str, Upload]]] = defaultdict(list)
+        self._by_key: dict[str, list[Upload]] = defaultdict(list)
+        self._by_tail: dict[str, dict[int, Upload]] = defaultdict(dict)
         for upload in uploads:
+            self._by_key[upload.key].append(upload)
             keys = {comparable(upload.key), comparable(original(upload.key))}
             for key in keys | {posixpath.splitext(key)[0] for key in keys}:
-                self._by_name[posixpath.basename(key)].append((key, upload))
+                for tail in _tails(f"/{key}"):
+                    self._by_tail[tail][upload.id] = upload
 
     def find(self, source: str, file: str, companions: Collection[str] = ()) -> list[Upload]:
         """The photos that match most closely. `source` is the key of the file that names one."""
-        path = comparable(file).replace("\\", "/")
-        folder = posixpath.dirname(comparable(source))
-        named = self._by_name.get(posixpath.basename(path), [])
-        for pattern in _readings(folder, path) if named else ():
-            found = list({u.id: u for key, u in named if _fits(key, *pattern)}.values())
-            if found:
-                return [upload for upload in found if upload.key in companions] or found
-        return []
+        found = self.beside(source, file)
+        if not found and not companions and file in self._by_key:
+            return self._by_key[file]
+        path, folder = _path(file), posixpath.dirname(comparable(source))
+        # Of a path on someone's computer, only the tail survived the upload.
+        for tail in _tails(path) if _ABSOLUTE.match(path) else [posixpath.normpath(path)]:
+            if not found:
+                anywhere = list(self._by_tail.get(tail, {}).values())
+                found = [
+                    u for u in anywhere if comparable(u.key).startswith(f"{folder}/")
+                ] or anywhere
+        return [upload for upload in found if upload.key in companions] or found
+
+    def beside(self, source: str, file: str) -> list[Upload]:
+        """The photos at that very path from the folder of `source`."""
+        key = posixpath.normpath(f"/{posixpath.dirname(comparable(source))}/{_path(file)}")
+        return list(self._by_tail.get(key, {}).values())
 
 
-def _readings(folder: str, path: str) -> Iterator[tuple[str, str | None]]:
-    """(whole key, None) or (start, end) of the keys that `path` could mean, closest first."""
-    if _ABSOLUTE.match(path):
-        # A path on someone's computer: only its tail survived the upload.
-        parts = path.split("/")
-        tails = ["/".join(parts[start:]) for start in range(1, len(parts))]
-    else:
-        yield posixpath.normpath(f"{folder}/{path}"), None
-        tails = [posixpath.normpath(path)]
-    for tail in tails:
-        yield tail, None
-        yield f"{folder}/", f"/{tail}"
-        yield "", f"/{tail}"
+def _path(file: str) -> str:
+    return comparable(file).replace("\\", "/")
 
 
-def _fits(key: str, start: str, end: str | None) -> bool:
-    return key == start if end is None else key.startswith(start) and key.endswith(end)
+def _tails(path: str) -> Iterator[str]:
+    """Longest first: the path, then what is left as each leading folder goes."""
+    parts = path.split("/")
+    return ("/".join(parts[start:]) for start in range(len(parts)))

@@ -22,6 +22,7 @@ class MissingPhotoError(PetriError):
             f"The photo {sha256[:12]} is no longer in the bucket, and neither is our copy. "
             "Upload it again, or exclude it."
         )
+        self.sha256 = sha256
 
 
 def source_keys(session: Session, hashes: Sequence[str]) -> dict[str, list[str]]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import timedelta
+from posixpath import basename, dirname
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -15,6 +16,8 @@ from petri_core.intake.plates import Sighting, group_plates, id_from_name
 from petri_core.settings import Settings
 from petri_core.storage.tables import Correction, Join, Photo, SheetRow, Upload
 from petri_core.text import listed
+
+LEFT_OUT_OF_ITS_SHEET = "It has no label. Sheets label the other photos in its folder; add its row."
 
 
 def resolve(session: Session, settings: Settings) -> None:
@@ -50,7 +53,7 @@ class _Catalogue:
         """Sets each upload's plate id and each photo's plate. Returns problems by upload."""
         claims = defaultdict(list)
         for row, upload in self._bound(self.rows):
-            if row.plate_id:
+            if row.plate_id is not None:
                 claims[upload.id].append(_claim(row, row.plate_id))
         rulings = {upload_id: newest(stated) for upload_id, stated in claims.items()}
         problems = {upload_id: r.problem for upload_id, r in rulings.items() if r.problem}
@@ -59,6 +62,8 @@ class _Catalogue:
             if upload.kind != "photo":
                 continue
             copies = [upload, *self.uploads_of.get(upload.sha256 or "", ())]
+            if upload.area == "outlines":  # an export may have renamed it
+                copies = copies[1:] or copies
             stated = (rulings[copy.id].value for copy in copies if copy.id in rulings)
             named = (id_from_name(copy.key, self.settings.plate_id_pattern) for copy in copies)
             upload.plate_id = next(filter(None, stated), None) or next(filter(None, named), None)
@@ -84,18 +89,20 @@ class _Catalogue:
         """Sets each photo's label. Returns problems by photo."""
         rulings = self._stated_labels()
         by_folder = [sha for sha in self.uploads_of if sha not in rulings and self._filed(sha)]
-        known = {ruling.value for ruling in rulings.values()} | {
-            p.label for p in self.photos.values()
-        }
+        known = {ruling.value for ruling in rulings.values()}
+        batches = self._batch_folders(rulings)
         for sha256 in by_folder:
             for upload in self._filed(sha256):
-                if len(folders := candidate_folders(upload.key)) == 1:
+                folders = candidate_folders(upload.key)
+                if len(folders) == 1 and dirname(upload.key) not in batches:
                     known.add(self.names.name(folders[0]))
         folded = {fold(name) for name in known if name}
         for sha256 in by_folder:
             rulings[sha256] = self._folder_label(
                 sha256, lambda folder: fold(self.names.name(folder)) in folded
             )
+            if all(dirname(upload.key) in batches for upload in self._filed(sha256)):
+                rulings[sha256] = Ruling(problem=LEFT_OUT_OF_ITS_SHEET)
         rulings = {
             sha256: rulings[sha256]
             for sha256 in self.uploads_of
@@ -103,19 +110,34 @@ class _Catalogue:
         }
         self.names.learn([ruling.value for ruling in rulings.values() if ruling.value])
         typos = self.names.likely_typos(
-            self.names.name(r.value) for r in rulings.values() if r.value
+            {self.names.name(r.value) for r in rulings.values() if r.value},
+            {photo.label for photo in self.photos.values()},
         )
         problems: dict[str | None, str] = {}
         for sha256, photo in self.photos.items():
             ruling = rulings.get(sha256, Ruling())
             label = ruling.value and self.names.name(ruling.value)
             if label and label in typos:
-                ruling = Ruling(problem=_typo_problem(label, typos[label]))
+                ruling = Ruling(None, ruling.source, _typo_problem(label, typos[label]))
                 label = None
             photo.label, photo.label_source = label, ruling.source
             if ruling.problem:
                 problems[sha256] = ruling.problem
         return problems
+
+    def _batch_folders(self, stated: dict[str, Ruling]) -> set[str]:
+        """Folders whose photos sheets mostly put in several other classes. They name no class."""
+        labels = defaultdict(list)
+        for sha256 in self.uploads_of:
+            for upload in self._filed(sha256):
+                labels[dirname(upload.key)].append(fold(stated.get(sha256, Ruling()).value or ""))
+        return {
+            folder
+            for folder, given in labels.items()
+            if given.count("") < len(given) / 2
+            and len(set(given) - {""}) > 1
+            and fold(self.names.name(basename(folder))) not in given
+        }
 
     def _stated_labels(self) -> dict[str, Ruling]:
         """From sheet rows and corrections, for the photos that they still count for."""
@@ -125,7 +147,9 @@ class _Catalogue:
             if upload.area == "labelled" and upload.latest and upload.removed
         }
         claims = defaultdict(list)
-        for row, upload in self._bound(row for row in self.rows if row.sheet not in withdrawn):
+        for row, upload in self._bound(self.rows):
+            if row.label is None or row.withdrawn or row.sheet in withdrawn:
+                continue
             if upload.sha256 and (upload.area == "unlabelled" or self._filed(upload.sha256)):
                 claims[upload.sha256].append(_claim(row, self.names.name(row.label)))
         for correction in self.corrections:
@@ -162,7 +186,8 @@ def _claim(row: SheetRow, value: str) -> Claim:
         f"{row.sheet} {row.place}",
         row.stated_at,
         sheet=original(row.sheet),
-        standing_in=row.sheet if row.in_sheet else "",
+        file=row.sheet,
+        standing=row.in_sheet,
     )
 
 

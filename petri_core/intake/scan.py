@@ -1,7 +1,6 @@
 """Brings the table of uploads in line with the bucket, reading only files that have changed."""
 
 import logging
-import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -12,7 +11,7 @@ from typing import Any
 from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
-from petri_core.errors import PetriError, UnreadableError
+from petri_core.errors import UnreadableError
 from petri_core.fingerprint import sha256
 from petri_core.intake.keys import copy_key, is_litter, kind_of, original
 from petri_core.intake.limits import check_file
@@ -20,13 +19,13 @@ from petri_core.intake.sheets import Row, read_sheet
 from petri_core.lab import Lab
 from petri_core.progress import Progress, in_threads
 from petri_core.storage.bucket import Bucket, Entry, MissingObjectError
-from petri_core.storage.database import chunks, note, noted
+from petri_core.storage.database import chunks, note
+from petri_core.storage.marker import check_marker
 from petri_core.storage.tables import Photo, SheetRow, Upload, now
 
 log = logging.getLogger(__name__)
 
 SCANNED = ("labelled", "unlabelled", "outlines")
-MARKER = "system/bucket-id"
 BATCH = 256
 
 
@@ -75,30 +74,6 @@ def scan(lab: Lab) -> tuple[int, int]:
 def mark_changed(session: Session) -> None:
     """Labels and plates have to be worked out again. It outlives a run that is killed."""
     note(session, "catalogue")
-
-
-def check_marker(lab: Lab) -> str:
-    """Returns the lab's id. Without it, a wrong or lost bucket would pass for staff's deletions."""
-    with lab.db.reading() as session:
-        expected = noted(session, "bucket").get("id")
-    try:
-        found = lab.bucket.read(MARKER).decode()
-    except MissingObjectError:
-        found = None
-    if expected is None:
-        if found is None:
-            found = uuid.uuid4().hex
-            lab.bucket.write(MARKER, found.encode())
-        with lab.db.writing() as session:
-            note(session, "bucket", id=found)
-        return found
-    if found != expected:
-        raise PetriError(
-            f"The bucket {lab.bucket.address} is not the one that this database describes: "
-            f"{MARKER} is {'different' if found else 'missing'}. Nothing was changed. "
-            "Check the bucket's name and its disk, or use `petri restore`."
-        )
-    return str(expected)
 
 
 def _printable(key: str) -> str:
@@ -161,6 +136,11 @@ def _record(session: Session, files: Sequence[_File], seen_at: datetime) -> None
     for key, file in zip(keys, files, strict=True):
         upload = uploads.get(key)
         if upload and upload.sha256 != file.sha256:
+            if (
+                upload.removed and upload.kind == "sheet"
+            ):  # this is another sheet, not a new version
+                rows = update(SheetRow).where(SheetRow.sheet == key)
+                session.execute(rows.values(in_sheet=False, withdrawn=upload.area == "labelled"))
             upload.latest, upload = False, None
         if upload is None:
             area = key.split("/")[0]
@@ -196,8 +176,15 @@ def _record_rows(session: Session, file: _File, rows: Sequence[Row], seen_at: da
     """Rows that the sheet already had keep their photo and their age."""
     key = file.entry.key
     earlier = defaultdict(list)
-    for old in session.scalars(select(SheetRow).where(SheetRow.sheet == key, SheetRow.in_sheet)):
+    standing = session.scalars(
+        select(SheetRow).where(SheetRow.sheet == key, SheetRow.in_sheet)
+    ).all()
+    for old in standing:
         earlier[old.file, old.label, old.plate_id, old.sha256].append(old)
+    # Adding a column of ids changes every row, though not which photos they mean.
+    meant: dict[tuple[str, str | None], int | None] = {
+        (old.file, old.label): old.upload_id for old in standing if old.label and not old.plate_id
+    }
     # A copy of an old sheet under another name says nothing new.
     copies = select(Upload.key, func.min(Upload.first_seen_at)).where(Upload.sha256 == file.sha256)
     ages = session.execute(copies.group_by(Upload.key))
@@ -206,7 +193,8 @@ def _record_rows(session: Session, file: _File, rows: Sequence[Row], seen_at: da
         if same := earlier[row.file, row.label, row.plate_id, row.sha256]:
             same.pop(0).place = row.place
         else:
-            session.add(SheetRow(sheet=key, stated_at=stated_at, **asdict(row)))
+            photo = meant.get((row.file, row.label)) if row.plate_id else None
+            session.add(SheetRow(sheet=key, stated_at=stated_at, upload_id=photo, **asdict(row)))
     for dropped in earlier.values():
         for old in dropped:
             if old.upload_id is None:

@@ -26,6 +26,8 @@ HEADERS = {
 }
 _GUARD = re.compile(r"^'(?=[=+\-@])")
 _NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
+# Taken for an id, one of these would make a single plate of all that have none.
+NO_ID = {"-", "--", "–", "?", "n/a", "na", "none", "null", "unknown"}
 SAVE_AS = 'Save it as "CSV UTF-8" or xlsx.'
 EXCEL_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
 
@@ -34,8 +36,9 @@ EXCEL_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL
 class Row:
     place: str
     file: str
-    label: str
-    plate_id: str
+    label: str | None
+    """None where the sheet has no such column, as is `plate_id`."""
+    plate_id: str | None
     sha256: str = ""
 
 
@@ -44,7 +47,8 @@ def read_sheet(name: str, data: bytes) -> list[Row]:
     _check_size(len(data))
     if name.lower().endswith(".json"):
         return [
-            _row(place, file, label, "", sha) for place, file, label, sha in read_annotations(data)
+            _row(place, file, label, None, sha)
+            for place, file, label, sha in read_annotations(data)
         ]
     rows = _read_workbook(data) if name.lower().endswith(("xlsx", "xlsm")) else _read_text(data)
     if rows is None:
@@ -90,11 +94,17 @@ def _read_workbook(data: bytes) -> list[Row] | None:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             _check_size(sum(m.file_size for m in archive.filelist if m.filename.endswith(".xml")))
-        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            tab_files = [name for name in archive.namelist() if name.startswith("xl/worksheets/")]
+            merged = any(b"mergeCell " in archive.read(name) for name in tab_files)
+        # The quick way of reading does not know of merged cells.
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=not merged, data_only=True)
         tabs: list[Any] = [tab for tab in book.worksheets if tab.sheet_state == "visible"]
         tables = []
         for tab in tabs:
-            tab.reset_dimensions()  # some programs record a wrong extent
+            if merged:
+                _fill_merged(tab)
+            else:
+                tab.reset_dimensions()  # some programs record a wrong extent
             cells = ([_as_shown(cell) for cell in row] for row in tab.iter_rows())
             place = f"{tab.title}, row" if len(tabs) > 1 else "row"
             tables.append(_read_table(cells, place, ragged=True))
@@ -106,6 +116,15 @@ def _read_workbook(data: bytes) -> list[Row] | None:
         ) from None
     found = [table for table in tables if table is not None]
     return [row for table in found for row in table] if found else None
+
+
+def _fill_merged(tab: Any) -> None:
+    """A label or an id that is merged down over several rows is that of them all."""
+    for span in list(tab.merged_cells.ranges):
+        first = tab.cell(span.min_row, span.min_col)
+        tab.unmerge_cells(span.coord)
+        for row in range(span.min_row + 1, span.max_row + 1):
+            tab.cell(row, span.min_col, first.value).number_format = first.number_format
 
 
 def _as_shown(cell: Any) -> str:
@@ -156,22 +175,27 @@ def _rows(
 ) -> Iterator[Row]:
     for number, cells in numbered:
         where = f"{place} {number}"
-        raw = {name: cells[index] for name, index in columns.items() if index < len(cells)}
-        file = raw.get("file", "").strip()
-        if not file or tidy(file) == tidy(header[columns["file"]]):  # joined files repeat it
+        if len(cells) > 1 and (again := _columns(cells)):  # joined files repeat the header
+            header, columns = cells, again
+            continue
+        raw = {name: cells[index] if index < len(cells) else "" for name, index in columns.items()}
+        file = raw["file"].strip()
+        if not file and not raw.get("label", "").strip():
             continue
         if not ragged and any(cell.strip() for cell in cells[len(header) :]):
             raise UnreadableError(
                 f"There are more cells in {where} than in the header. "
                 "Put quotation marks around text that holds the separator."
             )
-        given = (raw.get(column, "") for column in ("label", "plate_id", "sha256"))
-        yield _row(where, file, *given)
+        yield _row(where, file, raw.get("label"), raw.get("plate_id"), raw.get("sha256", ""))
 
 
-def _row(where: str, file: str, *cells: str) -> Row:
+def _row(where: str, file: str, label: str | None, plate_id: str | None, sha256: str) -> Row:
     # A CSV that is safe to open has an apostrophe before what would be a formula.
-    values = [_GUARD.sub("", tidy(cell)) for cell in cells]
+    label, plate_id = (cell and _GUARD.sub("", tidy(cell)) for cell in (label, plate_id))
+    if plate_id and plate_id.casefold() in NO_ID:
+        plate_id = ""
+    values = [value for value in (label, plate_id, sha256) if value]
     for value in values:
         if value in EXCEL_ERRORS:
             raise UnreadableError(f"A formula in {where} gives {value}. Mend or clear it.")
@@ -179,4 +203,4 @@ def _row(where: str, file: str, *cells: str) -> Row:
             raise UnreadableError(f"A cell in {where} is above {MAX_NAME} characters.")
     if _NOT_TEXT.search("".join([file, *values])):
         raise UnreadableError(f"A cell in {where} holds characters that are not text.")
-    return Row(where, file, *values)
+    return Row(where, file, label, plate_id, sha256.strip())

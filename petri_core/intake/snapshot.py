@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from sqlalchemy import select
@@ -72,10 +73,13 @@ def freeze(lab: Lab, task: Task) -> Snapshot:
         )
         rows = session.execute(stored).all()
         before = {sha256: split for sha256, split, _ in rows}
+        # An unchecked outline must never be held out. A doubtful photo leaves its plate as it is.
+        placed = {plate for _, _, plate in rows} if task == "classify" else set()
+        training = {e.sha256: e.split for e in examples if e.split and e.plate not in placed}
         splits = assign_splits(
             {sha256: plate for sha256, _, plate in rows} | {e.sha256: e.plate for e in examples},
             {example.sha256: example.label for example in examples},
-            before | {example.sha256: example.split for example in examples if example.split},
+            before | training,
         )
         for sha256, split in splits.items():
             if sha256 not in before:
@@ -84,17 +88,26 @@ def freeze(lab: Lab, task: Task) -> Snapshot:
                 session.get_one(Split, (task, sha256)).split = split
     examples = [replace(example, split=splits[example.sha256]) for example in examples]
     snapshot = Snapshot(digest(examples), task, examples)
-    if examples and not any(lab.bucket.entries(_folder(snapshot.name))):
-        stored_form = {"format": 1, "task": task, "examples": [astuple(e) for e in examples]}
-        lab.bucket.write(_key(snapshot.name), json.dumps(stored_form).encode())
+    stored_form = {
+        "format": 1,
+        "task": task,
+        "examples": [list(vars(e).values()) for e in examples],
+    }
+    data = json.dumps(stored_form).encode()
+    with suppress(MissingObjectError):
+        if not examples or lab.bucket.read(_key(snapshot.name)) == data:
+            return snapshot
+    lab.bucket.write(_key(snapshot.name), data)
     return snapshot
 
 
 def load_snapshot(lab: Lab, name: str) -> Snapshot:
     try:
         stored = json.loads(lab.bucket.read(_key(name)))
-    except MissingObjectError:
-        raise PetriError(f"There is no snapshot {name}. Run `retrain`, which makes one.") from None
+    except (MissingObjectError, ValueError):
+        raise PetriError(
+            f"The snapshot {name} is missing or damaged. Run `retrain`, which makes one."
+        ) from None
     return Snapshot(name, stored["task"], [Example(*row) for row in stored["examples"]])
 
 
@@ -124,9 +137,5 @@ def current_examples(session: Session, task: Task) -> list[Example]:
     ]
 
 
-def _folder(name: str) -> str:
-    return f"system/snapshots/{name}"
-
-
 def _key(name: str) -> str:
-    return f"{_folder(name)}/snapshot.json"
+    return f"system/snapshots/{name}/snapshot.json"

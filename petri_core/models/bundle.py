@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from petri_core.errors import DamagedBundleError, PetriError
 from petri_core.fingerprint import fingerprint, sha256
@@ -61,19 +61,12 @@ class Member:
     """The file with the usual features and scores, which tell what is unfamiliar or mixed."""
 
 
-class Step(NamedTuple):
-    """Of the plates that the model did not fit, those answered with at least some confidence."""
-
-    confidence: float
-    plates: float
-    accuracy: float
-    """A lower bound."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class Trust:
-    steps: list[Step] = field(default_factory=list)
-    """From the lowest confidence up."""
+    """How the model did on plates that it did not fit."""
+
+    evidence: list[list[float]] = field(default_factory=list)
+    """For each photo: its confidence, 1 if it was right, and its share of its plate."""
     answers: dict[str, float] = field(default_factory=dict)
     """How many of those plates it gave each class."""
 
@@ -116,9 +109,7 @@ class Manifest:
             encoding["recipe"] = Recipe(**encoding["recipe"] | {"finder": finder})
             encoding["blueprint"] = Blueprint(**encoding["blueprint"])
             members.append(Member(**member | {"encoding": Encoding(**encoding)}))
-        trust = Trust(
-            **stored["trust"] | {"steps": [Step(*step) for step in stored["trust"]["steps"]]}
-        )
+        trust = Trust(**stored["trust"])
         return cls(**stored | {"finder": finder, "members": members, "trust": trust})
 
 

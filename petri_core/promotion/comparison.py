@@ -1,25 +1,27 @@
 """Picks tonight's challenger, holds it against the champion, and acts on the verdict."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 
 from sqlalchemy import select
 
 from petri_core.candidates.orders import Candidate
-from petri_core.errors import DamagedBundleError
+from petri_core.errors import DamagedBundleError, PetriError, UnavailableError
 from petri_core.fingerprint import fingerprint
 from petri_core.intake.classes import ClassNames
-from petri_core.intake.snapshot import Snapshot, digest
+from petri_core.intake.snapshot import Snapshot
 from petri_core.intake.splits import HELD_OUT
 from petri_core.lab import Lab
 from petri_core.prepare import geometric
-from petri_core.promotion.evaluation import evaluate, reproduces
+from petri_core.promotion.evaluation import evaluate, gather_evidence, reproduces
 from petri_core.promotion.gate import Answers, HeldOut, Verdict, judge, judge_first, judge_mean
 from petri_core.promotion.registry import Reign, find_model, reign, settle
-from petri_core.promotion.store import load_whole_bundle, mark_damaged
+from petri_core.promotion.store import is_whole, mark_damaged
 from petri_core.storage.tables import Decision, Evaluation, Model
 
 REFUSALS_BEFORE_A_PERSON = 3
+STAND_INS = 10
 
 
 @dataclass
@@ -28,6 +30,8 @@ class Comparison:
     candidates: list[Candidate]
     scores: dict[str, Evaluation] = field(default_factory=dict)
     """Held-out results by version, the champion's too."""
+    champion: Model | None = None
+    """What the challenger has to beat. A damaged champion is no bar."""
     challenger: Model | None = None
     decision: Decision | None = None
     """None when there was nothing new to decide."""
@@ -36,31 +40,35 @@ class Comparison:
 def compare(lab: Lab, snapshot: Snapshot, candidates: Sequence[Candidate]) -> Comparison:
     """`candidates` are cheapest first. Nothing changes until `promote_winner`."""
     comparison = Comparison(reign(lab, snapshot.task), list(candidates))
-    champion = _sound_champion(lab, comparison, snapshot)
+    champion = comparison.champion = _sound_champion(lab, comparison, snapshot)
     for place, candidate in enumerate(candidates):
         try:
             if candidate.model:
                 comparison.scores[candidate.model.version] = evaluate(
                     lab, candidate.model, snapshot
                 )
-        except DamagedBundleError as error:
+        except UnavailableError:
+            raise
+        except PetriError as error:
             comparison.candidates[place] = Candidate(candidate.name, failure=str(error))
     running = [c.model for c in comparison.candidates if c.model and not c.model.withdrawn]
     challenger = max(running, key=lambda model: round(model.validation_score or 0, 9), default=None)
+    if challenger and comparison.before.model and champion is None:
+        challenger = _successor(lab, snapshot, challenger, comparison)
     comparison.challenger = challenger
     if challenger is None or challenger.version == comparison.before.version:
         return comparison
     looked_at = fingerprint(
         challenger.version,
-        champion and champion.version,
+        champion and (champion.version, comparison.scores[champion.version].held_out),
         comparison.before.revision,
-        digest(snapshot.part(HELD_OUT)),
+        comparison.scores[challenger.version].held_out,
         asdict(lab.settings.gate),
     )
     last = last_verdicts(lab, snapshot.task, 1)
     if not last or last[0].comparison != looked_at:
         verdict = _verdict(lab, snapshot, challenger, champion, comparison.scores)
-        comparison.decision = _decision(lab, comparison.before, challenger, champion, verdict)
+        comparison.decision = _decision(lab, comparison.before, challenger, verdict)
         comparison.decision.comparison = looked_at
     return comparison
 
@@ -90,20 +98,38 @@ def last_verdicts(lab: Lab, task: str, count: int) -> Sequence[Decision]:
 
 
 def refused_too_often(lab: Lab, task: str) -> bool:
-    last = last_verdicts(lab, task, REFUSALS_BEFORE_A_PERSON)
-    return sum(decision.refused for decision in last) == REFUSALS_BEFORE_A_PERSON
+    """Since anyone last did something about it."""
+    newest = select(Decision.refused).where(Decision.task == task).order_by(Decision.id.desc())
+    with lab.db.reading() as session:
+        return (
+            sum(session.scalars(newest.limit(REFUSALS_BEFORE_A_PERSON))) == REFUSALS_BEFORE_A_PERSON
+        )
+
+
+def _successor(lab: Lab, snapshot: Snapshot, challenger: Model, comparison: Comparison) -> Model:
+    """For a damaged champion: tonight's challenger, unless a sound stored model beats it."""
+    sound = (Model.task == snapshot.task, ~Model.withdrawn, ~Model.damaged, ~Model.pruned)
+    with lab.db.reading() as session:
+        recent = session.scalars(select(Model).where(*sound).order_by(Model.number.desc())).all()
+    for model in recent[:STAND_INS]:
+        with suppress(DamagedBundleError):
+            comparison.scores[model.version] = evaluate(lab, model, snapshot)
+            if _verdict(lab, snapshot, model, challenger, comparison.scores).wins:
+                challenger = model
+    return challenger
 
 
 def _sound_champion(lab: Lab, comparison: Comparison, snapshot: Snapshot) -> Model | None:
-    """What the challenger has to beat. A damaged champion is no bar."""
     champion = comparison.before.model
     try:
-        if champion and champion.damaged:
-            load_whole_bundle(lab, champion)
-            mark_damaged(lab, champion.version, damaged=False)  # its files have been put back
+        if champion and champion.damaged and not is_whole(lab, champion):
+            raise DamagedBundleError(champion.version)
         if champion:
             comparison.scores[champion.version] = evaluate(lab, champion, snapshot)
+        if champion and snapshot.task == "classify":
+            gather_evidence(lab, champion, snapshot)
     except DamagedBundleError:
+        comparison.scores.clear()
         champion = find_model(lab, geometric.VERSION) if snapshot.task == "dish" else None
         if champion:
             comparison.scores[champion.version] = evaluate(lab, champion, snapshot)
@@ -133,9 +159,7 @@ def _verdict(
     return judge(held_out, answers(challenger), answers(champion), rules)
 
 
-def _decision(
-    lab: Lab, before: Reign, challenger: Model, champion: Model | None, verdict: Verdict
-) -> Decision:
+def _decision(lab: Lab, before: Reign, challenger: Model, verdict: Verdict) -> Decision:
     if verdict.wins and before.pinned:
         reason = f"{verdict.reason} It would have been promoted, but the champion is pinned."
         verdict = replace(verdict, wins=False, reason=reason)
@@ -152,8 +176,6 @@ def _decision(
         opening = (
             f"{challenger.version} was {'refused' if verdict.refused else 'not promoted'}{stays}."
         )
-    if before.model and before.model is not champion:
-        opening += f" The stored files of {before.version} are damaged."
     return Decision(
         action="promoted" if verdict.wins else "kept",
         version=challenger.version if verdict.wins else before.version,

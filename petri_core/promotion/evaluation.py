@@ -5,12 +5,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 
 from petri_core.candidates.job import hashes_of, weights_of
+from petri_core.errors import PetriError, UnavailableError
+from petri_core.fingerprint import fingerprint
 from petri_core.intake.classes import ClassNames
-from petri_core.intake.snapshot import Example, Snapshot, digest
-from petri_core.intake.splits import HELD_OUT
+from petri_core.intake.snapshot import Example, Snapshot, digest, load_snapshot
+from petri_core.intake.splits import HELD_OUT, TRAIN, VALIDATION
 from petri_core.lab import Lab
 from petri_core.models.bundle import Bundle
 from petri_core.promotion.metrics import macro_f1
@@ -19,6 +21,7 @@ from petri_core.promotion.store import load_bundle, load_whole_bundle
 from petri_core.scoring.answers import answer
 from petri_core.scoring.classifier import Classifier
 from petri_core.scoring.features import StoredPhotos
+from petri_core.scoring.trust import MOST_EVIDENCE
 from petri_core.storage.tables import Evaluation, Model
 
 METRICS = {"classify": "macro_f1", "dish": "mask_iou"}
@@ -29,13 +32,13 @@ PROOF_TOLERANCE = 0.1
 def evaluate(lab: Lab, model: Model, snapshot: Snapshot) -> Evaluation:
     """Stored, and computed only if the model's newest evaluation was on other plates or labels."""
     examples = snapshot.part(HELD_OUT)
-    held_out = digest(examples)
     own = Evaluation.version == model.version
     with lab.db.reading() as session:
         newest = session.scalar(
             select(Evaluation).where(own).order_by(Evaluation.id.desc()).limit(1)
         )
         names = ClassNames(session)
+    held_out = _case(model, examples, names)
     if newest and newest.held_out == held_out:
         return newest
     bundle = load_bundle(lab, model)
@@ -53,6 +56,41 @@ def evaluate(lab: Lab, model: Model, snapshot: Snapshot) -> Evaluation:
         session.execute(delete(Evaluation).where(own, Evaluation.held_out == held_out))
         session.add(evaluation)
     return evaluation
+
+
+def gather_evidence(lab: Lab, model: Model, snapshot: Snapshot) -> None:
+    """Tries a champion on the plates labelled since it was trained.
+
+    On an easy task every challenger ties, and the first champion would never earn any trust.
+    """
+    try:
+        fitted = load_snapshot(lab, model.snapshot or "").part(TRAIN, VALIDATION)
+    except UnavailableError:
+        raise
+    except PetriError:
+        return
+    photos = {example.sha256 for example in fitted}
+    seen = {example.plate for example in snapshot.examples if example.sha256 in photos}
+    seen |= {example.plate for example in fitted}
+    later = [e for e in snapshot.part(TRAIN, VALIDATION) if e.plate not in seen][:MOST_EVIDENCE]
+    with lab.db.reading() as session:
+        names = ClassNames(session)
+    if (case := _case(model, later, names)) == model.evidence_of or not (later or model.evidence):
+        return
+    model.evidence, model.evidence_of = [], case
+    if later:
+        bundle = load_bundle(lab, model)
+        said, confidences = answers_for(StoredPhotos(lab, bundle.read), bundle, later, names)
+        right = [label == example.label for label, example in zip(said, later, strict=True)]
+        model.evidence = np.column_stack([confidences, right, weights_of(later)]).tolist()
+    with lab.db.writing() as session:
+        own = update(Model).where(Model.version == model.version)
+        session.execute(own.values(evidence=model.evidence, evidence_of=case))
+
+
+def _case(model: Model, examples: Sequence[Example], names: ClassNames) -> str:
+    """Merging classes changes a model's answers, even where it changes none of these labels."""
+    return fingerprint(digest(examples), [names.name(name) for name in model.classes])
 
 
 def answers_for(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from petri_core.promotion.metrics import (
     Floats,
@@ -68,7 +69,8 @@ def judge_first(held_out: HeldOut, challenger: Answers, rules: GateRules) -> Ver
     numbers = {"challenger": score, "p": p}
     result = f"Macro F1 is {score:.3f} on {_plates(held_out.plates)}"
     if p <= rules.max_p:
-        return Verdict(True, f"{result}, which beats shuffled labels (p = {p:.3f}).", numbers)
+        beats = "beats" if p <= GateRules.max_p else "max_p lets pass against"
+        return Verdict(True, f"{result}, which {beats} shuffled labels (p = {p:.3f}).", numbers)
     reason = (
         f"{result}, which shuffled labels could match (p = {p:.3f}). "
         "More labelled plates are needed before a first model can be trusted."
@@ -78,15 +80,22 @@ def judge_first(held_out: HeldOut, challenger: Answers, rules: GateRules) -> Ver
 
 def judge(held_out: HeldOut, challenger: Answers, champion: Answers, rules: GateRules) -> Verdict:
     """Compare two classifiers on the same held-out photos."""
-    overall = _macro_f1_duel(held_out, challenger, champion, set(held_out.labels))
+    overall = _macro_f1_duel(held_out, challenger, champion, np.full(len(held_out.labels), True))
     numbers: dict[str, Any] = vars(overall).copy()
     new = sorted(set(held_out.labels) & set(challenger.classes) - set(champion.classes))
     result = f"Macro F1 is {overall} on {_plates(held_out.plates)}"
     if new:
-        known = set(held_out.labels) & set(challenger.classes) & set(champion.classes)
-        shared = _macro_f1_duel(held_out, challenger, champion, known) if known else None
-        numbers |= {"new_classes": new, "shared_classes": shared and vars(shared)}
-        wins, why = _new_class_outcome(overall, shared, new, rules)
+        worse = _worse_on_shared(held_out, challenger, champion, rules)
+        numbers |= {"new_classes": new, "worse_on_shared_classes": worse and vars(worse)}
+        knows = f"it knows {listed(new)}, which the champion does not"
+        if worse and overall.gain >= 0:
+            reason = (
+                f"{result}, and {knows}; but it is worse on the classes that both know "
+                f"({worse}, p = {worse.p:.3f}). Check the recent labels of those."
+            )
+            return Verdict(False, reason, numbers, refused=True)
+        wins = overall.gain >= 0
+        why = f", and {knows}." if wins else f": lower, although {knows}."
     else:
         wins, why = _outcome(overall, rules)
     losses = _class_losses(held_out, challenger, champion, rules) if wins else {}
@@ -119,32 +128,39 @@ def _outcome(duel: _Duel, rules: GateRules) -> tuple[bool, str]:
         return False, ": lower."
     if duel.p > rules.max_p:
         return False, f": higher, but a gain this small could be luck (p = {duel.p:.3f})."
-    return True, f": a gain that is unlikely to be luck (p = {duel.p:.3f})."
+    kind = "is unlikely to be luck" if duel.p <= GateRules.max_p else "max_p lets pass"
+    return True, f": a gain that {kind} (p = {duel.p:.3f})."
 
 
-def _new_class_outcome(
-    overall: _Duel, shared: _Duel | None, new: Sequence[str], rules: GateRules
-) -> tuple[bool, str]:
-    knows = f"it knows {listed(new)}, which the champion does not"
-    if overall.gain < 0:
-        return False, f": lower, although {knows}."
-    if shared and shared.gain < 0 and shared.p <= rules.max_p:
-        return False, (
-            f", and {knows}; but it is worse on the classes that both know "
-            f"({shared}, p = {shared.p:.3f})."
-        )
-    return True, f", and {knows}."
+def _worse_on_shared(
+    held_out: HeldOut, challenger: Answers, champion: Answers, rules: GateRules
+) -> _Duel | None:
+    """The duel on the classes that both know, if the challenger loses it beyond luck.
+
+    Taking an old plate for a new class is a mistake that the champion cannot make, so a look-alike
+    class would never get in. Such mistakes count only if they cost the old classes more than the
+    champion's own do, which takes every new plate for an old one.
+    """
+    shared = list(set(held_out.labels) & set(challenger.classes) & set(champion.classes))
+    weights = plate_weights(held_out.plates)
+    ours, theirs = (class_f1(held_out.labels, a.labels, weights) for a in (challenger, champion))
+    keep = np.isin(held_out.labels, shared)
+    if sum(ours[name] - theirs[name] for name in shared) >= 0:
+        keep &= np.isin(challenger.labels, list(champion.classes))
+    if not keep.any():
+        return None
+    duel = _macro_f1_duel(held_out, challenger, champion, keep)
+    return duel if duel.gain < 0 and duel.p <= rules.max_p else None
 
 
 def _macro_f1_duel(
-    held_out: HeldOut, challenger: Answers, champion: Answers, classes: set[str]
+    held_out: HeldOut, challenger: Answers, champion: Answers, keep: NDArray[np.bool_]
 ) -> _Duel:
-    """The duel on the photos of `classes`."""
-    keep = np.isin(held_out.labels, list(classes))
+    """The duel on some of the photos."""
     truth, plates = np.asarray(held_out.labels)[keep], np.asarray(held_out.plates)[keep].tolist()
     weights = plate_weights(plates)
     ours, theirs = (
-        by_plate(tally(truth, np.asarray(answers.labels)[keep], weights, sorted(classes)), plates)
+        by_plate(tally(truth, np.asarray(answers.labels)[keep], weights, np.unique(truth)), plates)
         for answers in (challenger, champion)
     )
     return _duel(ours, theirs, lambda summed: f1_of_tally(summed).mean(axis=-1))

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from petri_core.errors import PetriError
 from petri_core.lab import Lab
-from petri_core.promotion.store import load_whole_bundle
+from petri_core.promotion.store import is_whole, load_whole_bundle
 from petri_core.storage.database import note, noted
 from petri_core.storage.tables import Champion, Decision, Model, Photo, Prediction, Upload, now
 from petri_core.text import listed
@@ -91,20 +91,19 @@ def rollback(lab: Lab, task: str, *, by: str, reason: str = "") -> Decision:
     """Restores the champion before this one, and pins it."""
     current = reign(lab, task)
     with lab.db.reading() as session:
-        earlier = session.scalar(
+        former = session.scalars(
             select(Model)
             .join(Decision, Decision.previous_version == Model.version)
             .where(Decision.task == task, Decision.action == "promoted")
-            .where(~Model.withdrawn, ~Model.damaged, Model.version != current.version)
+            .where(~Model.withdrawn, Model.version != current.version)
             .order_by(Decision.id.desc())
-            .limit(1)
-        )
+        ).all()
+    earlier = next((model for model in former if is_whole(lab, model)), None)
     if earlier is None:
         raise PetriError(
-            "There is no earlier champion to roll back to. "
+            "There is no earlier champion, or none that is whole, to roll back to. "
             "`petri models` lists the versions that can be promoted."
         )
-    load_whole_bundle(lab, earlier)
     with lab.db.writing() as session:
         champion = session.get_one(Champion, task)
         if champion.revision != current.revision:

@@ -36,7 +36,7 @@ def load_bundle(lab: Lab, model: Model) -> Bundle:
             mark_damaged(lab, model.version)
             raise DamagedBundleError(
                 f"The stored model {model.version} is damaged: {str(error).rstrip('.')}. "
-                "Run `retrain` to replace it, or roll back."
+                "A retrain replaces a champion; `petri restore --files-only` mends any model."
             ) from None
 
     if model.folder is None:  # a built-in method
@@ -51,6 +51,17 @@ def load_whole_bundle(lab: Lab, model: Model) -> Bundle:
     bundle = load_bundle(lab, model)
     files = {name: bundle.read(name) for name in bundle.manifest.files}
     return Bundle(bundle.manifest, files.__getitem__)
+
+
+def is_whole(lab: Lab, model: Model) -> bool:
+    """Reads every file, and clears the mark of a model whose files have been put back."""
+    try:
+        load_whole_bundle(lab, model)
+    except DamagedBundleError:
+        return False
+    if model.damaged:
+        mark_damaged(lab, model.version, damaged=False)
+    return True
 
 
 def mark_damaged(lab: Lab, version: str, damaged: bool = True) -> None:

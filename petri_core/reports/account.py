@@ -8,7 +8,7 @@ ALL_WELL = "Nobody needs to act."
 # An underscore inside a word starts nothing in Markdown, and file names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|#$~&]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/(?=/)|(?<=www)\.")
 _LIST_MARK = re.compile(r"^(\d*)([-+.)])(?=[ -]|$)")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,8 @@ def export_table(lab: Lab, what: Literal["predictions", "labels"], out: Path) ->
     else:
         columns, rows = results.COLUMNS, results.answer_rows(lab, Upload.latest.is_(True))
     data = to_csv(list(columns), rows) if suffix == ".csv" else to_xlsx(what, columns, rows)
-    return f"Wrote {counted(len(rows), 'row')} to {_write_new(out, data)}."
+    rest = " Photos with no answer yet are left out; see `petri status`." * (what != "labels")
+    return f"Wrote {counted(len(rows), 'row')} to {_write_new(out, data)}.{rest}"
 
 
 def export_review(lab: Lab, out: Path, limit: int) -> str:

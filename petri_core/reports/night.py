@@ -1,9 +1,12 @@
 """The account of a retrain: what was decided, why, and what needs a person."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 
 from petri_core.candidates.orders import Candidate
+from petri_core.errors import UnavailableError, explained
 from petri_core.intake.catalogue import Intake
 from petri_core.intake.snapshot import Snapshot
 from petri_core.intake.splits import HELD_OUT, TRAIN, VALIDATION, plates_until
@@ -13,7 +16,7 @@ from petri_core.promotion.registry import reign
 from petri_core.reports.account import Account, Table, figure
 from petri_core.reports.checks import add_checks
 from petri_core.reports.runs import with_problems
-from petri_core.reports.trust import trust_sentence
+from petri_core.reports.trust import add_trust
 from petri_core.review.audit import audit_sentence
 from petri_core.storage.database import note
 from petri_core.text import counted, listed
@@ -40,6 +43,10 @@ def night_account(
             account.failed = True
             account.headline = " ".join(["No model could be trained.", *account.to_do])
             account.to_do, account.to_tell = [], []
+        if comparison.before.model and comparison.champion is not comparison.before.model:
+            account.alert(
+                f"The stored files of {comparison.before.version} were damaged. Check the disk."
+            )
         if refused_too_often(lab, snapshot.task):
             account.alert("Three challengers running were refused. Read champion_history.")
     current = reign(lab, snapshot.task)
@@ -51,8 +58,7 @@ def night_account(
         _add_plates(account, snapshot, lab.settings.gate.class_plates)
     if snapshot.task == "classify":
         if comparison and current.model and current.version in comparison.scores:
-            evaluation = comparison.scores[current.model.version]
-            account.notes.append(trust_sentence(lab, current.model, snapshot, evaluation))
+            add_trust(lab, account, current.model, snapshot, comparison)
         account.notes += filter(None, [audit_sentence(lab)])
         candidates = comparison.candidates if comparison else []
         add_checks(lab, account, snapshot, [c.model for c in candidates if c.model])
@@ -62,8 +68,19 @@ def night_account(
 def record_night(lab: Lab, task: str, account: Account) -> None:
     with lab.db.writing() as session:
         note(session, f"night {task}", **asdict(account))
-        if not account.failed:
+        if task == "classify" and not account.failed:
             note(session, "retrain")
+
+
+@contextmanager
+def recording_failure(lab: Lab, task: str) -> Iterator[None]:
+    """So that `petri status` does not show the last good night as the last one."""
+    try:
+        yield
+    except Exception as error:
+        with suppress(UnavailableError):
+            record_night(lab, task, Account(explained(error), failed=True))
+        raise
 
 
 def _headline(lab: Lab, comparison: Comparison) -> str:

@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from petri_core.errors import PetriError
 from petri_core.intake.catalogue import take_in
+from petri_core.intake.keys import twin
 from petri_core.intake.labelme import write_outline
 from petri_core.intake.originals import MissingPhotoError
 from petri_core.lab import Lab
@@ -31,17 +32,24 @@ def export_outlines(lab: Lab, out: Path, limit: int) -> str:
     with lab.db.reading() as session:
         rows = session.execute(present.outerjoin(Photo, Photo.sha256 == Upload.sha256)).all()
     outlined = {upload.outline.get("photo") for upload, _ in rows if upload.outline}
-    wanted = {plate: u for u, plate in rows if plate and u.sha256 not in outlined}
+    # A photo that was saved again for labelme has another hash, but its name has the first one.
+    exported = [upload.key for upload, _ in rows if upload.outline] + [
+        f.name for f in out.glob("*.json")
+    ]
+    marks = {PurePosixPath(name).stem.rpartition("~")[2] for name in exported}
+    wanted = {
+        plate: upload
+        for upload, plate in rows
+        if plate and upload.sha256 not in outlined and (upload.sha256 or "")[:8] not in marks
+    }
     if not wanted:
-        raise PetriError("There is no photo without an outline. Add photos first.")
+        raise PetriError("Every photo has an outline, or has been exported to that folder already.")
     out.mkdir(parents=True, exist_ok=True)
 
     def export(upload: Upload) -> bool:
         sha256 = upload.sha256 or ""
         name = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", PurePosixPath(upload.key).stem)[:50]
-        outline = out / f"{name}-{sha256[:8]}.json"
-        if outline.exists():  # someone may have corrected it
-            return False
+        outline = out / twin(f"{name}.json", sha256)
         try:
             data = photos.original(sha256)
         except MissingPhotoError:

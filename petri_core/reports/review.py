@@ -16,6 +16,7 @@ from petri_core.intake.originals import original_of
 from petri_core.lab import Lab
 from petri_core.progress import in_threads
 from petri_core.promotion.registry import champion_model
+from petri_core.reports.account import one_line
 from petri_core.reports.spreadsheet import add_pictured_sheet, cells, saved
 from petri_core.reports.thumbnails import data_uri, thumbnails, to_jpeg
 from petri_core.review.joining import SIZE
@@ -80,7 +81,9 @@ def label_studio_tasks(lab: Lab, items: Sequence[Item]) -> bytes:
 
 
 def label_studio_form(lab: Lab) -> str:
-    choices = "".join(f"    <Choice value={quoteattr(name)}/>\n" for name in _classes(lab))
+    choices = "".join(
+        f"    <Choice value={quoteattr(one_line(name))}/>\n" for name in _classes(lab)
+    )
     return (
         '<View>\n  <Image name="image" value="$image" zoom="true"/>\n'
         '  <Text name="hint" value="$hint"/>\n'

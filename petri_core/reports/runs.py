@@ -25,6 +25,11 @@ def adding_account(area: str, added: Added, intake: Intake) -> Account:
         account.notes.append(f"There already: {counted(added.already_there, 'file')}.")
     if added.renamed:
         account.notes.append(f"Their names were taken, so these are new: {listed(added.renamed)}.")
+    if added.old_sheets:
+        account.notes.append(
+            f"Adding {listed(added.old_sheets)} again changes nothing: its newest version "
+            "counts. To go back, delete the later ones from the bucket."
+        )
     if added.refused:
         account.tables.append(
             Table("Not copied", ["File", "Why"], [list(r) for r in added.refused])
@@ -36,10 +41,17 @@ def adding_account(area: str, added: Added, intake: Intake) -> Account:
 
 
 def scoring_account(intake: Intake, scoring: Scoring, sheets: Sequence[str]) -> Account:
-    account = Account(scoring_sentence(scoring), idle=not (intake.read or scoring.labels))
+    account = Account(
+        scoring_sentence(scoring), idle=not (intake.read or scoring.labels or scoring.stranded)
+    )
     account.notes += [f"The results are in {listed(sheets)}."] if sheets else []
     if scoring.need_review:
         account.to_do.append(f"Review {counted(scoring.need_review, 'answer')}.")
+    if scoring.stranded:
+        account.alert(
+            f"The photos of {listed(scoring.stranded, 20)} are gone, so they keep the withdrawn "
+            "model's answers. Those are now marked for review."
+        )
     for warning in scoring.drift:
         account.alert(warning)
     if scoring.labels:

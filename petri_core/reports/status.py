@@ -73,7 +73,7 @@ def status(lab: Lab) -> Account:
         f"Nightly models: {listed(nightly) or 'the default ones'}.",
         f"Last backup: {_when(backup.noted_at) if backup else 'never'}.",
         f"Dish finder: {finder.version}.",
-        f"Bucket: {lab.bucket.address}",
+        f"Bucket: {lab.bucket.address} (files put there directly show after the next run)",
         f"Database: {lab.db.address}",
     ]
     if rows:

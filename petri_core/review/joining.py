@@ -16,7 +16,7 @@ from petri_core.progress import in_threads
 from petri_core.promotion.registry import champion_model
 from petri_core.promotion.store import load_bundle
 from petri_core.storage.database import chunks
-from petri_core.storage.tables import Join, Photo, Signature, Upload
+from petri_core.storage.tables import Join, Photo, Signature, Split, Upload
 from petri_core.text import counted
 
 log = logging.getLogger(__name__)
@@ -35,9 +35,13 @@ def dishes(lab: Lab) -> PreparedCache:
 def join_same_dishes(lab: Lab) -> None:
     """Only photos that have not been looked at are matched, against all that have."""
     labelled = select(Photo.sha256).where(Photo.label.is_not(None), Photo.copied)
+    had_split = select(Split.sha256).where(Split.task == "classify")
     named = select(Upload.id).where(Upload.sha256 == Photo.sha256, Upload.plate_id.is_not(None))
     with lab.db.reading() as session:
-        new = session.scalars(labelled.where(Photo.sha256.not_in(select(Signature.sha256)))).all()
+        # A photo that has left since it trained must be known again too.
+        ever = select(Photo.sha256).where(Photo.label.is_not(None) | Photo.sha256.in_(had_split))
+        unseen = Photo.sha256.not_in(select(Signature.sha256))
+        new = session.scalars(ever.where(Photo.copied, unseen)).all()
         all_named = session.scalar(labelled.where(~named.exists()).limit(1)) is None
     if not new or all_named or not lab.settings.join_same_dishes:
         return

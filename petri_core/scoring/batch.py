@@ -9,12 +9,13 @@ from functools import partial
 from sqlalchemy import func, or_, select, update
 
 from petri_core.intake.classes import ClassNames
+from petri_core.intake.originals import MissingPhotoError
 from petri_core.lab import Lab
 from petri_core.progress import Progress
 from petri_core.promotion.registry import reign
 from petri_core.promotion.store import load_bundle
 from petri_core.scoring.answers import Opinion, answer
-from petri_core.scoring.log import append
+from petri_core.scoring.log import amended, append
 from petri_core.storage.database import chunks, note
 from petri_core.storage.tables import Champion, Model, Photo, Prediction, Upload, now
 
@@ -37,6 +38,8 @@ class Scoring:
     waiting: int = 0
     all_reviewed: bool = False
     """No confidence of the champion's is shown to be enough."""
+    stranded: list[str] = field(default_factory=list)
+    """Plates that keep a withdrawn model's answer, since their photos are gone."""
     drift: list[str] = field(default_factory=list)
 
 
@@ -95,8 +98,13 @@ class _Scorer:
         from petri_core.scoring.trust import threshold
 
         bundle = load_bundle(lab, model)
-        self._classifier, self._photos = Classifier(bundle), StoredPhotos(lab, bundle.read)
-        self.threshold = threshold(bundle.manifest.trust, lab.settings.unreviewed_accuracy)
+        self._classifier, self._photos = (
+            Classifier(bundle),
+            StoredPhotos(lab, bundle.read, cache_trained=False),
+        )
+        self.threshold = threshold(
+            [*bundle.manifest.trust.evidence, *model.evidence], lab.settings.unreviewed_accuracy
+        )
 
     def score(self, hashes: Sequence[str]) -> dict[str, _Scored]:
         """Leaves out photos that left the bucket before they were prepared."""
@@ -106,7 +114,10 @@ class _Scorer:
             hashes = [sha256 for sha256 in hashes if sha256 in flaws]
         if not hashes:
             return {}
-        opinions = self._classifier.opinions(partial(self._photos.compute, hashes))
+        try:
+            opinions = self._classifier.opinions(partial(self._photos.features, hashes))
+        except MissingPhotoError as lost:  # its prepared image has gone too
+            return self.score([sha256 for sha256 in hashes if sha256 != lost.sha256])
         return {
             sha256: _Scored(opinion, flaws[sha256], self.threshold)
             for sha256, opinion in zip(hashes, opinions, strict=True)
@@ -121,27 +132,35 @@ def _record(
             return False
         names = ClassNames(session)
         still_due = (
-            select(Upload, Photo, Prediction.label)
+            select(Upload, Photo, Prediction)
             .join(Photo, Photo.sha256 == Upload.sha256)
             .outerjoin(Prediction, Prediction.id == Upload.prediction_id)
             .where(Upload.id.in_(upload_ids), or_(WAITING, Upload.rescore))
             .order_by(*NEW_FIRST)
         )
-        entries = []
-        for upload, photo, previous_label in session.execute(still_due).all():
+        entries, stranded = [], []
+        for upload, photo, last in session.execute(still_due).all():
             upload.rescore = False
             if result := results.get(photo.sha256):
                 given = answer(result.opinion, names, result.flaws, result.threshold)
                 prediction = Prediction(
                     event="rescored" if upload.prediction_id else "scored",
-                    previous_label=previous_label,
+                    previous_label=last.label if last else None,
                     confirmed_label=photo.label,
                     version=model.version,
                     scored_at=now(),
                     **asdict(given),
                 )
                 entries.append((upload, prediction))
-        append(session, entries)
+            elif last and session.get_one(Model, last.version).withdrawn:
+                reasons = dict.fromkeys(
+                    ["unsure", *filter(None, (last.review_reason or "").split(","))]
+                )
+                stranded.append(
+                    (upload, amended(last, "rescored", review_reason=",".join(reasons)))
+                )
+        append(session, entries + stranded)
+    scoring.stranded += [upload.plate_id or upload.key for upload, _ in stranded]
     for _, prediction in entries:
         scoring.scored += prediction.event == "scored"
         scoring.rescored += prediction.event == "rescored"

@@ -45,7 +45,9 @@ def predict(lab: Lab, paths: Sequence[Path]) -> Iterator[dict[str, Any]]:
     with lab.db.reading() as session:
         names = ClassNames(session)
     preparer = Preparer(bundle.manifest.finder, bundle.read)
-    enough = threshold(bundle.manifest.trust, lab.settings.unreviewed_accuracy)
+    enough = threshold(
+        [*bundle.manifest.trust.evidence, *model.evidence], lab.settings.unreviewed_accuracy
+    )
     for batch in _prepared(files, preparer, classifier.recipes):
         readable = [photo for photo in batch if not photo.problem]
         rows = iter(classifier.opinions(partial(_features, readable)) if readable else ())

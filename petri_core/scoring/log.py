@@ -16,7 +16,8 @@ def append(session: Session, entries: Sequence[tuple[Upload, Prediction]]) -> No
     first = max(last + 1, time.time_ns() // 1000)
     for number, (upload, prediction) in enumerate(entries, first):
         prediction.id = upload.prediction_id = number
-        prediction.upload_id = upload.id
+        prediction.upload_id, prediction.plate_id = upload.id, upload.plate_id
+        prediction.status = "scored" if upload.latest and not upload.removed else "removed"
         session.add(prediction)
 
 
@@ -29,14 +30,18 @@ def amended(previous: Prediction, event: str, **changes: object) -> Prediction:
     return Prediction(event=event, previous_label=previous.label, **values)
 
 
-def log_confirmations(session: Session) -> None:
-    """Tells readers of each scored photo that a person has labelled, relabelled or unlabelled."""
+def log_amendments(session: Session) -> None:
+    """Tells readers when a scored photo gets another label from a person, or another plate id."""
+    relabelled = Photo.label.is_distinct_from(Prediction.confirmed_label)
     changed = session.execute(
         select(Upload, Prediction, Photo.label)
         .join(Prediction, Prediction.id == Upload.prediction_id)
         .join(Photo, Photo.sha256 == Upload.sha256)
-        .where(Photo.label.is_distinct_from(Prediction.confirmed_label))
+        .where(relabelled | Upload.plate_id.is_distinct_from(Prediction.plate_id))
         .order_by(Upload.id)
     )
-    entries = [(u, amended(p, "confirmed", confirmed_label=label)) for u, p, label in changed]
+    entries = []
+    for upload, last, label in changed:
+        event = "rescored" if label == last.confirmed_label else "confirmed"
+        entries.append((upload, amended(last, event, confirmed_label=label)))
     append(session, entries)

@@ -1,37 +1,42 @@
 """How sure an answer must be to go unreviewed, from plates that the model did not fit."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
-from petri_core.models.bundle import Step, Trust
+from petri_core.models.bundle import Trust
 from petri_core.promotion.metrics import Floats
 
 DOUBT = 0.05
 """The chance that the true accuracy lies below its lower bound."""
+# Few, since each look is another chance for luck to pass a threshold.
 STEPS = 20
+MOST_EVIDENCE = 5000
 
 
 def measure_trust(
     probabilities: Floats, labels: NDArray[np.int64], weights: Floats, classes: list[str]
 ) -> Trust:
-    if not len(labels):
-        return Trust(steps=[], answers={})
-    confidence, said = probabilities.max(axis=1), probabilities.argmax(axis=1)
-    thresholds = np.quantile(confidence, np.linspace(0, 1, STEPS, endpoint=False), method="lower")
-    steps = []
-    for threshold in np.unique(thresholds):
-        sure = confidence >= threshold
-        plates, right = weights[sure].sum(), weights[sure & (said == labels)].sum()
-        steps.append(Step(float(threshold), float(plates), interval(right, plates)[0]))
+    said = probabilities.argmax(axis=1)
     answers = np.bincount(said, weights, len(classes)).tolist()
-    return Trust(steps=steps, answers=dict(zip(classes, answers, strict=True)))
+    evidence = np.column_stack([probabilities.max(axis=1), said == labels, weights])
+    return Trust(
+        evidence=evidence[:MOST_EVIDENCE].round(6).tolist(),
+        answers=dict(zip(classes, answers, strict=True)),
+    )
 
 
-def threshold(trust: Trust, accuracy: float) -> float | None:
+def threshold(evidence: Sequence[Sequence[float]], accuracy: float) -> float | None:
     """The lowest confidence at which answers are shown to be that accurate, if there is one."""
-    if accuracy == 0:
-        return 0
-    return next((step.confidence for step in trust.steps if step.accuracy >= accuracy), None)
+    if accuracy == 0 or not evidence:
+        return None if accuracy else 0
+    confidence, right, weights = np.array(evidence).T
+    for step in np.quantile(confidence, np.linspace(0, 1, STEPS, endpoint=False), method="lower"):
+        sure = weights * (confidence >= step)
+        if step and interval(sure @ right, sure.sum())[0] >= accuracy:
+            return float(step)
+    return None
 
 
 def interval(right: float, plates: float) -> tuple[float, float]:

@@ -9,6 +9,9 @@ from typing import Protocol
 
 from petri_core.errors import PetriError
 
+BROKEN_LINK = -1
+"""The size of a link that leads nowhere."""
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -48,7 +51,11 @@ class FolderBucket:
         for path in files_below(self._path(prefix)):
             try:
                 stat = path.stat()
-            except FileNotFoundError:  # deleted since the folder was read
+            except OSError:
+                if path.is_symlink():
+                    yield Entry(path.relative_to(self.root).as_posix(), BROKEN_LINK, "")
+                elif path.exists():  # or else it was deleted since the folder was read
+                    raise
                 continue
             # Copying tools keep the modification time. None of them keeps the change time.
             stamp = f"{stat.st_mtime_ns}-{stat.st_ctime_ns}"

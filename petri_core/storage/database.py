@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, create_engine, func, inspect, select, text
-from sqlalchemy.exc import DBAPIError, OperationalError
+from sqlalchemy.exc import DatabaseError, DBAPIError, OperationalError
 from sqlalchemy.orm import Session
 
 from petri_core.errors import PetriError, UnavailableError
@@ -154,6 +154,12 @@ class Database:
             )
             raise UnavailableError(
                 f"The database {self.address} cannot be used ({cause}). {remedy}"
+            ) from None
+        except DatabaseError as error:
+            if not self._file or type(error) is not DatabaseError:
+                raise
+            raise PetriError(
+                f"{self._file} is damaged ({error.orig}). Move it away, and use `petri restore`."
             ) from None
 
 

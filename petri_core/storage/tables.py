@@ -133,13 +133,16 @@ class SheetRow(Table):
     place: Mapped[str]
     """Where staff find it, such as `row 12`."""
     file: Mapped[str]
-    label: Mapped[str]
-    plate_id: Mapped[str]
+    label: Mapped[str | None]
+    """Null where the sheet has no such column, as is `plate_id`."""
+    plate_id: Mapped[str | None]
     sha256: Mapped[str]
     """Our own exports name each photo by its hash too. Empty otherwise."""
     stated_at: Mapped[datetime]
     in_sheet: Mapped[bool] = mapped_column(default=True)
     """False once a newer version of the sheet has dropped or changed it."""
+    withdrawn: Mapped[bool] = mapped_column(default=False)
+    """Its sheet was deleted from labelled/, and another has taken the name since."""
     upload_id: Mapped[int | None] = mapped_column(ForeignKey("uploads.id"))
     """The photo that it first matched."""
 
@@ -254,6 +257,9 @@ class Model(Table):
     manifest_sha256: Mapped[str | None]
     classes: Mapped[list[Any]] = mapped_column(default=list)
     validation_score: Mapped[float | None]
+    evidence: Mapped[list[Any]] = mapped_column(default=list)
+    """As in its bundle, from plates that were labelled after it was trained."""
+    evidence_of: Mapped[str | None]
     trained_at: Mapped[datetime] = mapped_column(default=now)
     seconds: Mapped[float] = mapped_column(default=0.0)
     withdrawn: Mapped[bool] = mapped_column(default=False)
@@ -319,6 +325,9 @@ class Prediction(Table):
     id: Mapped[int] = mapped_column(BigInteger, primary_key=True, autoincrement=False)
     upload_id: Mapped[int] = mapped_column(ForeignKey("uploads.id"), index=True)
     event: Mapped[str]
+    status: Mapped[str]
+    """Of its upload at the time: scored, or removed."""
+    plate_id: Mapped[str | None]
     label: Mapped[str]
     previous_label: Mapped[str | None]
     confidence: Mapped[float]

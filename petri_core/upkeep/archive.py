@@ -9,8 +9,10 @@ backups/<time>/petri.toml    the settings, without addresses and secrets
 import gzip
 import io
 import json
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -22,6 +24,10 @@ from petri_core.storage.bucket import FolderBucket, MissingObjectError
 
 FORMAT = 1
 INDEX = "backup.json"
+
+
+class DamagedBackupError(PetriError):
+    """A file of the backup folder is missing, or not as it was written."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,14 @@ class Archive:
         """The finished backups, oldest first."""
         return sorted(index.parent.name for index in self.root.glob(f"backups/*/{INDEX}"))
 
+    def readable(self) -> dict[str, Index]:
+        """Those of them whose index is whole."""
+        indexes = {}
+        for name in self.names():
+            with suppress(DamagedBackupError):
+                indexes[name] = self.index(name)
+        return indexes
+
     def index(self, name: str) -> Index:
         try:
             stored = json.loads(self.store.read(f"backups/{name}/{INDEX}"))
@@ -57,7 +71,8 @@ class Archive:
         self.store.write(f"backups/{name}/{INDEX}", stored.encode())
 
     def stored_hashes(self) -> set[str]:
-        return {entry.key.rpartition("/")[2] for entry in self.store.entries("files")}
+        names = (entry.key.rpartition("/")[2] for entry in self.store.entries("files"))
+        return {name for name in names if re.fullmatch("[0-9a-f]{64}", name)}
 
     def file(self, digest: str) -> bytes:
         return self._checked(file_key(digest), digest)
@@ -84,10 +99,10 @@ class Archive:
             raise self._damaged(key)
         return data
 
-    def _damaged(self, key: str) -> PetriError:
-        return PetriError(
-            f"{self.root / key} is missing or damaged. Use another copy of the backup folder, "
-            "or an earlier backup in it."
+    def _damaged(self, key: str) -> DamagedBackupError:
+        return DamagedBackupError(
+            f"{self.root / key} is missing or damaged. Restore an earlier backup, from "
+            f"{self.root / 'backups'}."
         )
 
 

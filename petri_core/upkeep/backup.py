@@ -12,20 +12,23 @@ from sqlalchemy import select
 from petri_core.errors import PetriError
 from petri_core.fingerprint import sha256
 from petri_core.intake.keys import AREAS, is_litter
-from petri_core.intake.scan import BATCH, check_marker
+from petri_core.intake.scan import BATCH
 from petri_core.lab import Lab
+from petri_core.models.bundle import MANIFEST
 from petri_core.progress import Progress, in_threads
 from petri_core.settings import home, written_settings
-from petri_core.storage.bucket import Entry, MissingObjectError
+from petri_core.storage.bucket import BROKEN_LINK, Entry, MissingObjectError
 from petri_core.storage.database import HEAD, chunks, note
-from petri_core.storage.tables import Table, now
-from petri_core.upkeep.archive import Archive, Index, file_key
+from petri_core.storage.marker import check_marker
+from petri_core.storage.tables import Model, Table, now
+from petri_core.upkeep.archive import Archive, DamagedBackupError, Index, file_key
 
 log = logging.getLogger(__name__)
 
 # Left out: caches and checkpoints, which a night makes again.
 FOLDERS = (*AREAS, "reports", "system/photos", "system/models", "system/snapshots")
 CACHE_TABLES = {"prepared", "features", "signatures"}
+CHECK_DAYS = 14
 # These belong to a host, or are secret.
 HOST_SETTINGS = (
     "database_url",
@@ -51,7 +54,7 @@ def back_up(lab: Lab, root: Path) -> Backup:
     with lab.db.lock("tidy"), FileLock(root / "petri-backups.lock"):
         with lab.db.lock("intake"):
             bucket_id = check_marker(lab)
-        indexes = [archive.index(name) for name in archive.names()[-1:]]
+        indexes = list(archive.readable().values())[-1:]
         if indexes and indexes[0].bucket_id != bucket_id:
             raise PetriError(f"{root} holds another lab's backups. Choose another folder.")
         name = f"{now():%Y-%m-%dT%H%M%S.%f}Z"
@@ -91,22 +94,43 @@ def _copy_objects(
     lab: Lab, archive: Archive, before: dict[str, list[str]]
 ) -> tuple[dict[str, list[str]], int]:
     stored = archive.stored_hashes()
+    # Every backup leans on these files, so each night a share of them is read back.
+    for digest in [
+        d for d in stored if int(d[:4], 16) % CHECK_DAYS == now().toordinal() % CHECK_DAYS
+    ]:
+        try:
+            archive.file(digest)
+        except DamagedBackupError:
+            stored.remove(digest)
     objects, changed = {}, []
     for folder in FOLDERS:
         for entry in lab.bucket.entries(folder):
             digest, stamp = before.get(entry.key, ("", ""))
             if stamp == entry.stamp and digest in stored:
                 objects[entry.key] = [digest, stamp]
-            elif not is_litter(entry.key):
+            elif not is_litter(entry.key) and entry.size != BROKEN_LINK:
                 changed.append(entry)
+
+    with lab.db.reading() as session:
+        manifests = set(session.scalars(select(Model.manifest_sha256)))
+
+    def is_damaged(key: str, digest: str) -> bool:
+        """Our copies and weights are named by their hash, and the registry has each manifest's."""
+        if key.startswith("system/models/") and key.endswith(MANIFEST):
+            return digest not in manifests
+        return key.startswith(("system/models/", "system/photos/")) and digest[:32] not in key
 
     def copy(entry: Entry) -> str | None:
         try:
             data = lab.bucket.read(entry.key)
         except MissingObjectError:
             return None  # staff deleted it just now
-        if (digest := sha256(data)) not in stored:
-            archive.store.write(file_key(digest), data)
+        digest = sha256(data)
+        kept = before.get(entry.key, [""])[0]
+        if kept in stored and is_damaged(entry.key, digest) and not is_damaged(entry.key, kept):
+            log.warning(f"{entry.key} is damaged. The backup keeps it as it was.")
+            return kept
+        archive.store.write(file_key(digest), data)
         return digest
 
     progress = Progress(log, "Copied", len(changed), "file")
@@ -114,14 +138,13 @@ def _copy_objects(
         for entry, copied in zip(batch, in_threads(copy, batch), strict=True):
             if copied:
                 objects[entry.key] = [copied, entry.stamp]
-                stored.add(copied)
         progress.advance(len(batch))
     return objects, len(changed)
 
 
 def _drop_old(archive: Archive, kept: int) -> None:
-    names = archive.names()[-kept:]
-    wanted = {digest for name in names for digest, _ in archive.index(name).objects.values()}
+    names = dict(list(archive.readable().items())[-kept:])
+    wanted = {digest for index in names.values() for digest, _ in index.objects.values()}
     for folder in (archive.root / "backups").iterdir():
         if folder.is_dir() and folder.name not in names:  # unfinished ones too
             shutil.rmtree(folder)

@@ -11,12 +11,12 @@ from petri_core.candidates import cards
 from petri_core.candidates.lineup import choose, specs, waves
 from petri_core.candidates.usual import usual_models
 from petri_core.errors import PetriError, explained
-from petri_core.intake.scan import check_marker
 from petri_core.lab import Lab, open_bucket, open_database
 from petri_core.models.choices import Probe, Trained
 from petri_core.promotion.registry import reign
 from petri_core.promotion.store import load_whole_bundle
 from petri_core.settings import Settings, home, load_settings
+from petri_core.storage.marker import check_marker
 from petri_core.storage.tables import Fact, now
 
 LEAST_FREE_GB = 2

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import get_args
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import Select, delete, func, or_, select, update
 
 from petri_core.errors import DamagedBundleError
-from petri_core.intake.scan import check_marker
 from petri_core.intake.snapshot import Task
 from petri_core.lab import Lab
 from petri_core.models.bundle import Encoding
@@ -17,6 +16,7 @@ from petri_core.progress import in_threads
 from petri_core.promotion.store import load_bundle
 from petri_core.review.joining import dishes
 from petri_core.storage.database import chunks
+from petri_core.storage.marker import check_marker
 from petri_core.storage.tables import (
     Champion,
     Decision,
@@ -40,6 +40,7 @@ class Pruned:
 def prune(lab: Lab) -> Pruned | None:
     """None when a night or a backup is under way, either of which may be using anything."""
     with ExitStack() as stack:
+        stack.enter_context(lab.db.lock("pruning"))
         locks = ["tidy", *(f"retrain-{task}" for task in get_args(Task))]
         if not all(stack.enter_context(lab.db.lock(name, wait=False)) for name in locks):
             return None
@@ -49,7 +50,10 @@ def prune(lab: Lab) -> Pruned | None:
         dropped, kept, in_use = _retire_models(lab)
         encodings = _encodings(lab, in_use)
         with lab.db.writing() as session:
-            unused = Feature.encoder.not_in([encoding.key for encoding in encodings])
+            unused = or_(
+                Feature.encoder.not_in([encoding.key for encoding in encodings]),
+                Feature.sha256.not_in(_cached_photos(lab)),
+            )
             features = session.scalar(select(func.count()).where(unused)) or 0
             session.execute(delete(Feature).where(unused))
         folders = {model.folder for model in kept}
@@ -109,12 +113,15 @@ def _snapshots(lab: Lab, kept: Sequence[Model]) -> set[str | None]:
     return snapshots
 
 
-def _prune_prepared(lab: Lab, recipes: set[str]) -> int:
-    """Keeps labelled photos, and young ones, which a rollback may score after they are cleared."""
+def _cached_photos(lab: Lab) -> Select[str]:
+    """Labelled photos, and young ones, which a rollback may score after they are cleared."""
     oldest = now() - timedelta(days=max(lab.settings.keep_days, lab.settings.rescore_days))
-    wanted = select(Photo.sha256).where(Photo.label.is_not(None) | (Photo.first_seen_at >= oldest))
+    return select(Photo.sha256).where(Photo.label.is_not(None) | (Photo.first_seen_at >= oldest))
+
+
+def _prune_prepared(lab: Lab, recipes: set[str]) -> int:
     with lab.db.writing() as session:
-        unwanted = Prepared.recipe.not_in(recipes) | Prepared.sha256.not_in(wanted)
+        unwanted = Prepared.recipe.not_in(recipes) | Prepared.sha256.not_in(_cached_photos(lab))
         session.execute(delete(Prepared).where(unwanted))
         kept = {tuple(row) for row in session.execute(select(Prepared.recipe, Prepared.sha256))}
 

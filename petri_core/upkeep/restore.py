@@ -13,14 +13,15 @@ from sqlalchemy.orm import Session
 
 from petri_core.errors import PetriError
 from petri_core.fingerprint import sha256
-from petri_core.intake.scan import BATCH, MARKER
+from petri_core.intake.scan import BATCH
 from petri_core.lab import Lab
 from petri_core.progress import Progress, in_threads
 from petri_core.settings import home
 from petri_core.storage.bucket import MissingObjectError
 from petri_core.storage.database import HEAD, chunks, note, noted
+from petri_core.storage.marker import MARKER, read_marker
 from petri_core.storage.tables import Upload
-from petri_core.upkeep.archive import INDEX, Archive, Index
+from petri_core.upkeep.archive import INDEX, Archive, DamagedBackupError, Index
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,8 @@ ROWS_AT_ONCE = 2000
 class Restored:
     name: str
     files: int
+    lost: list[str]
+    """Keys whose copy in the backup is damaged."""
     settings_to_copy: Path | None = None
     """The backup's settings, where this host has a petri.toml of its own."""
 
@@ -48,15 +51,22 @@ def restore(lab: Lab, path: Path) -> Restored:
                     f"The database {lab.db.address} is in use, and a restore overwrites nothing. "
                     "Restore into an empty one, or put back lost files with --files-only."
                 )
+            ours = noted(session, "bucket").get("id")
+            if read_marker(lab) not in (None, ours, index.bucket_id):
+                raise PetriError(
+                    f"{lab.bucket.address} is another lab's. Restore into an empty one."
+                )
             # Until the records arrive, a scheduled run must not take the files for new uploads.
-            note(session, "bucket", id="a restore that has not finished")
-        files = _put_back(lab, archive, index, index.objects)
+            note(session, "bucket", id=ours, restoring=True)
+        files, lost = _put_back(lab, archive, index, index.objects)
         with lab.db.writing() as session:
             if index.revision != HEAD:
                 lab.db.rebuild(session, index.revision)
             _load_tables(session, archive, name, index)
             lab.db.upgrade(session)
-    return Restored(name, files, _adopt_settings(archive.root / "backups" / name / "petri.toml"))
+    return Restored(
+        name, files, lost, _adopt_settings(archive.root / "backups" / name / "petri.toml")
+    )
 
 
 def restore_files(lab: Lab, path: Path) -> Restored:
@@ -75,7 +85,7 @@ def restore_files(lab: Lab, path: Path) -> Restored:
                 for key, removed, digest in latest
                 if key in index.objects and (removed or digest not in (None, index.objects[key][0]))
             }
-        return Restored(name, _put_back(lab, archive, index, index.objects.keys() - outdated))
+        return Restored(name, *_put_back(lab, archive, index, index.objects.keys() - outdated))
 
 
 def _find(path: Path) -> tuple[Archive, str]:
@@ -87,14 +97,23 @@ def _find(path: Path) -> tuple[Archive, str]:
     raise PetriError(f"There is no finished backup in {path}. Give the folder of `petri backup`.")
 
 
-def _put_back(lab: Lab, archive: Archive, index: Index, keys: Iterable[str]) -> int:
+def _put_back(
+    lab: Lab, archive: Archive, index: Index, keys: Iterable[str]
+) -> tuple[int, list[str]]:
+    """One damaged file must not stand between a lab and all the rest."""
+    lost = []
+
     def put_back(key: str) -> bool:
         digest = index.objects[key][0]
         with suppress(MissingObjectError):
             there = lab.bucket.read(key)
             if sha256(there) == digest or not key.startswith("system/"):
                 return False
-        lab.bucket.write(key, archive.file(digest))
+        try:
+            lab.bucket.write(key, archive.file(digest))
+        except DamagedBackupError:
+            lost.append(key)
+            return False
         return True
 
     wanted, written = sorted(keys), 0
@@ -103,7 +122,7 @@ def _put_back(lab: Lab, archive: Archive, index: Index, keys: Iterable[str]) -> 
         written += sum(in_threads(put_back, batch))
         progress.advance(len(batch))
     lab.bucket.write(MARKER, index.bucket_id.encode())
-    return written
+    return written, sorted(lost)
 
 
 def _load_tables(session: Session, archive: Archive, name: str, index: Index) -> None:

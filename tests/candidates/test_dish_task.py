@@ -78,7 +78,7 @@ def test_an_exported_outline_is_held_out_only_if_a_person_changed_or_confirmed_i
             outline["shapes"][0]["points"][0][0] += 2
         file.write_text(json.dumps(outline))
     edited = files[0].read_text()
-    assert "Wrote 0 outlines" in petri("export", "outlines", "--out", tmp_path / "out")
+    assert "already" in petri("export", "outlines", "--out", tmp_path / "out", fails=True)
     assert files[0].read_text() == edited
     petri("add", "outlines", tmp_path / "out")
     assert len(bench.freeze("dish").examples) == 12

@@ -66,7 +66,7 @@ def test_crop_gives_the_box_in_the_upright_photo_and_overwrites_nothing(home, tm
     ("arguments", "said"),
     [
         ("add labelled no-such-folder", "no file or folder no-such-folder"),
-        ("add labelled pyproject.toml --label ../x", "cannot be a folder's name"),
+        ("add labelled pyproject.toml --label ../x", "cannot be a class folder's name"),
         ("retrain --model resnet", "Choose from: dinov2-probe"),
         ("rollback", "no earlier champion"),
         ("pin", "no champion yet"),

@@ -98,7 +98,7 @@ def test_staff_mend_labels_score_and_fetch_plates_to_review(site, submit):
     assert bench.keys("reports/results")
     said(
         site,
-        submit("rename-class", old="Serratia", new="red"),
+        submit("rename-class", old="Serratia", new="red", merge=True),
         submit("exclude-photo", photo="labelled/Serratia/10.jpg"),
         submit("export-review"),
     )

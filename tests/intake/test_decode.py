@@ -42,6 +42,13 @@ def test_a_turned_grey_photo_of_16_bits_is_turned_once(format):
     assert distance(data, np.dstack([grey] * 3)) < 2
 
 
+def test_a_hot_pixel_does_not_darken_a_12_bit_photo_nor_is_a_dim_16_bit_one_brightened():
+    hot = np.rint(upright()[..., ::-1] / 255 * 4095).astype(np.uint16)
+    hot[0, 0] = 65535
+    assert distance(cv2.imencode(".png", hot)[1].tobytes(), upright()) < 1
+    assert distance(deep(upright() // 5, 16, ".png"), upright() // 5) < 1
+
+
 def test_grey_has_three_equal_channels():
     grey = Image.fromarray(upright()).convert("L")
     assert distance(encoded(grey, "PNG"), np.asarray(grey.convert("RGB"))) == 0

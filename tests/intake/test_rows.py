@@ -125,6 +125,7 @@ def test_the_newest_change_wins_and_an_old_sheet_undoes_nothing(bench):
     assert after("first", "two") == "four"
     assert after("saved again", "three", {"other.jpg": "one"}) == "four"
     assert after("later", "five") == "five"
+    assert after("later", "one") == "one"
 
 
 def test_deleting_a_sheet_from_labelled_withdraws_its_labels_but_overwriting_does_not(bench):

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 
 from petri_core.errors import UnreadableError
 from petri_core.intake.classes import tidy
-from petri_core.intake.sheets import EXCEL_ERRORS, read_sheet
+from petri_core.intake.sheets import EXCEL_ERRORS, NO_ID, read_sheet
 
 CLEAN = [("a.jpg", "E. coli", "P1"), ("b.jpg", "Gram+", "")]
 
 
 def cells(name, data):
     data = data.encode() if isinstance(data, str) else data
-    return [(row.file, row.label, row.plate_id) for row in read_sheet(name, data)]
+    return [(row.file, row.label, row.plate_id or "") for row in read_sheet(name, data)]
 
 
 def workbook(*rows, change=lambda book: None):
@@ -32,6 +32,7 @@ def workbook(*rows, change=lambda book: None):
     [
         "file,label,plate_id\na.jpg,E. coli,P1\nb.jpg,Gram+,\n",
         "\ufeffFile;Class;Plate ID\r\na.jpg;E. coli;P1\r\nb.jpg;Gram+;\r\n;;\r\n",
+        "file,label,plate_id\na.jpg,E. coli,P1\nfile,plate_id,label\nb.jpg,n/a,Gram+\n",
         "sep=;\nfile;label;plate_id\ra.jpg;E. coli;P1\rb.jpg;Gram+",
         " filename \tLabel\tplate-id\na.jpg \t E.\xa0coli\tP1\nb.jpg\tGram+\n",
         'Week 1, A\n\nnote,Plate ID,Image,Label\n"two\nlines",P1,a.jpg,E. coli\n\n,,b.jpg,Gram+',
@@ -53,6 +54,12 @@ def test_a_workbook_reads_like_a_clean_sheet_from_whichever_tab():
     )
     assert cells("labels.xlsx", data) == CLEAN
     assert read_sheet("labels.xlsx", data)[0].place == "Sheet, row 4"
+
+
+def test_a_cell_merged_down_counts_for_each_of_its_rows():
+    rows = ["file", "label", "plate_id"], ["a.jpg", "x", "P1"], ["b.jpg", "y", None]
+    data = workbook(*rows, change=lambda book: book.active.merge_cells("C2:C3"))
+    assert cells("a.xlsx", data) == [("a.jpg", "x", "P1"), ("b.jpg", "y", "P1")]
 
 
 def test_labels_stay_as_typed():
@@ -94,7 +101,9 @@ def test_a_sheet_that_could_be_misread_is_refused_with_the_cause(name, data, cau
 
 words = st.text(st.characters(codec="utf-8", exclude_categories=["Cc"]), min_size=1, max_size=12)
 words = words.map(tidy).filter(
-    lambda word: word and word[0] != "'" and word not in EXCEL_ERRORS and word != "file"
+    lambda word: (
+        word and word[0] != "'" and word.casefold() not in NO_ID and word not in EXCEL_ERRORS
+    )
 )
 
 
@@ -111,4 +120,4 @@ def test_any_text_gives_rows_with_files_or_a_clear_refusal(body):
         rows = cells("a.csv", f"file,label\n{body}")
     except UnreadableError:
         return
-    assert all(file for file, _, _ in rows)
+    assert all(file or label for file, label, _ in rows)

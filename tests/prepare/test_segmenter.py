@@ -19,6 +19,8 @@ from petri_core.prepare.segmenter import Segmenter, mask_iou, train_segmenter
 SIZE = 96
 WIDE, TALL = (300, 180), (180, 300)
 STEM = "model.0.conv.weight"
+# One process trains the segmenter that these tests share.
+pytestmark = pytest.mark.xdist_group("segmenter")
 
 
 def discs(count, seed, frames=(WIDE, TALL)):

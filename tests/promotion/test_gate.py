@@ -88,6 +88,17 @@ def test_a_new_class_does_not_carry_a_worse_model_in():
     assert "worse on the classes that both know" in verdict.reason
 
 
+def test_a_look_alike_new_class_gets_in_although_a_few_old_plates_are_taken_for_it():
+    truth = "a" * 40 + "b" * 40 + "n" * 40
+    assert duel(truth, "nnnnn" + truth[5:], truth.replace("n", "a")).wins
+
+
+def test_a_new_class_may_not_swallow_an_old_one():
+    truth = "a" * 9 + "b" * 9 + "nnnooo"
+    verdict = duel(truth, "n" * 6 + truth[6:], truth[:18] + "aaabbb")
+    assert (verdict.wins, verdict.refused) == (False, True)
+
+
 def test_a_new_class_with_no_held_out_plate_earns_nothing():
     held_out = HeldOut(list("aabb"), list("1234"))
     assert not judge(held_out, Answers([*"aabb"], "abn"), Answers([*"aabb"], "ab"), RULES).wins

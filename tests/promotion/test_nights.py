@@ -197,3 +197,33 @@ def test_a_renamed_class_is_renamed_in_old_and_new_answers_and_wins_nothing(crow
     answers = [row for key, row in crowned.predictions().items() if "/red/" in key]
     assert [row.label for row in answers] == ["Serratia"] * 3
     assert set(as_dict(answers[0].probabilities)) == {"cream", "Serratia"}
+
+
+def test_a_champion_that_keeps_tying_earns_trust_from_the_plates_labelled_since(embedded):
+    embedded.configure("unreviewed_accuracy = 0.9")
+    embedded.upload("labelled", cream=12, red=12)
+    assert "Every answer needs review" in embedded.retrain().text()
+    embedded.upload("labelled", cream=15, red=15)
+    embedded.upload("unlabelled", cream=4, red=4)
+    assert "need no review" in embedded.retrain().text()
+    rows = embedded.predictions().values()
+    assert {row.model_version for row in rows} == {"dinov2-probe-v1"}
+    assert sum(row.needs_review for row in rows) <= 3
+
+
+def test_merging_classes_wins_nothing_where_no_held_out_label_changes(embedded):
+    embedded.upload("labelled", cream=20, red=20)
+    embedded.freeze()
+    reds = [key for key, label in learnt_labels(embedded).items() if label == "red"]
+    embedded.sheet("labelled/french.csv", dict.fromkeys(reds[1:], "rouge"))
+    embedded.configure("[gate]\nmax_p = 1")
+    embedded.retrain()
+    rename_class(embedded.lab, "rouge", "red", merge=True)
+    assert "a tie" in embedded.retrain().headline
+
+
+def test_staff_are_told_of_a_champion_that_answers_a_class_that_has_left(embedded):
+    embedded.upload("labelled", cream=8, red=8, streak=8)
+    embedded.retrain()
+    embedded.delete(*embedded.keys("labelled/streak"))
+    assert "can still answer streak" in embedded.retrain().to_tell[-1]

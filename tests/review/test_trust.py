@@ -21,7 +21,7 @@ def answers(random, plates):
 
 def threshold_for(probabilities, labels, weights=1.0):
     trust = measure_trust(probabilities, labels, np.full(len(labels), weights), ["a", "b"])
-    return threshold(trust, 0.95)
+    return threshold(trust.evidence, 0.95)
 
 
 def test_the_bounds_are_clopper_and_pearsons():
@@ -75,14 +75,14 @@ def test_a_shift_of_the_agars_colour_shows_and_a_shift_among_the_classes_media_d
 
 
 def test_empty_and_mixed_plates_go_to_review_and_most_pure_ones_do_not(embedded):
-    embedded.configure("unreviewed_accuracy = 0.9")
+    embedded.configure("unreviewed_accuracy = 0.9", models="")
     embedded.upload("labelled", cream=25, red=25, streak=25)
     embedded.upload("unlabelled", cream=7, red=7, streak=7)
     for seed in range(12):
         embedded.put(f"unlabelled/empty/{seed}.jpg", encoded(draw_blank(seed, seed % 3, 320, 240)))
         mixed = draw_mixed(seed, seed % 3, (seed + 1) % 3, 320, 240)
         embedded.put(f"unlabelled/mixed/{seed}.jpg", encoded(mixed))
-    assert "of the held-out plates" in embedded.retrain().text()
+    assert "of the held-out plates" in embedded.retrain("dinov2-probe").text()
     reviewed = Counter(
         k.split("/")[1] for k, row in embedded.predictions().items() if row.needs_review
     )

@@ -3,11 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import delete, update
 
 from petri_core.promotion import registry
 from petri_core.scoring import batch, local
-from petri_core.storage.tables import Upload, now
+from petri_core.storage.tables import Feature, Upload, now
 from petri_core.synthetic.plates import draw_empty_bench
 from tests.support.bench import as_dict, encoded, photo
 from tests.support.photos import SAME_PHOTO, upright
@@ -149,6 +149,32 @@ def test_a_damaged_cache_is_prepared_again(crowned):
     crowned.score()
     for key in crowned.keys("system/prepared"):
         crowned.put(key, b"rubbish")
+    with crowned.lab.db.writing() as session:
+        session.execute(delete(Feature))
     crowned.score(everything=True)
     first, again = log(crowned)
     assert again.confidence == pytest.approx(first.confidence, abs=0.01)
+
+
+def test_after_a_rollback_answers_whose_photos_are_gone_go_to_review_and_stop_nothing(crowned):
+    second_champion(crowned)
+    crowned.put("unlabelled/cam.jpg", photo(1, 2))
+    crowned.score()
+    crowned.put("unlabelled/cam.jpg", photo(1, 1))
+    crowned.delete(*crowned.keys("system/prepared"))
+    registry.rollback(crowned.lab, "classify", by="test")
+    assert "unlabelled/cam.jpg are gone" in crowned.score().to_tell[0]
+    _, new, old = log(crowned)
+    assert (new.status, new.label) == ("scored", "red")
+    assert (old.status, old.label, old.needs_review) == ("removed", "streak", True)
+
+
+def test_a_plate_id_that_arrives_after_the_answer_reaches_a_polling_reader(crowned):
+    (key,) = crowned.upload("unlabelled", red=1)
+    crowned.score()
+    crowned.put("unlabelled/ids.csv", f"file,plate_id\n{key},P77")
+    crowned.score()
+    assert [(row.event, row.plate_id) for row in log(crowned)] == [
+        ("scored", None),
+        ("rescored", "P77"),
+    ]

@@ -1,10 +1,12 @@
 import shutil
+import sys
 
 import pytest
 
 from petri_core.errors import PetriError
 from petri_core.intake.corrections import correct_label
 from petri_core.storage import database
+from petri_core.upkeep import backup
 from petri_core.upkeep import restore as restoring
 from petri_core.upkeep.backup import back_up
 from petri_core.upkeep.restore import restore, restore_files
@@ -81,24 +83,54 @@ def test_later_backups_copy_only_what_is_new_and_old_ones_go(embedded, tmp_path)
     assert "hunter2" not in settings
 
 
-def test_a_restore_overwrites_nothing_and_a_damaged_backup_loads_no_record(
-    embedded, empty_lab, tmp_path
-):
-    embedded.upload("labelled", red=2)
+def test_a_restore_overwrites_nothing_and_gets_past_a_damaged_file(embedded, empty_lab, tmp_path):
+    keys = embedded.upload("labelled", red=2)
     embedded.take_in()
     back_up(embedded.lab, tmp_path / "b")
     with pytest.raises(PetriError, match="overwrites nothing"):
         restore(embedded.lab, tmp_path / "b")
     new, file = empty_lab("served"), next(tmp_path.glob("b/files/*/*"))
-    whole = file.read_bytes()
-    file.write_bytes(whole[:-1])
-    with pytest.raises(PetriError, match="missing or damaged"):
+    new.put("system/bucket-id", "another")
+    with pytest.raises(PetriError, match="another lab's"):
         restore(new.lab, tmp_path / "b")
-    with pytest.raises(PetriError, match="Nothing was changed"):
+    new.delete("system/bucket-id")
+    file.write_bytes(b"rubbish")
+    lost = restore(new.lab, tmp_path / "b").lost
+    assert sorted([lost[0], *new.keys("labelled")]) == keys
+
+
+def test_a_killed_restore_lets_no_run_in_and_finishes_next_time(
+    embedded, empty_lab, tmp_path, monkeypatch
+):
+    embedded.upload("labelled", red=2)
+    embedded.take_in()
+    back_up(embedded.lab, tmp_path / "b")
+    new = empty_lab("served")
+    with monkeypatch.context() as patch:
+        patch.setattr(restoring, "_load_tables", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            restore(new.lab, tmp_path / "b")
+    with pytest.raises(PetriError, match="restore has not finished"):
         new.take_in()
-    file.write_bytes(whole)
     restore(new.lab, tmp_path / "b")
     assert new.labels() == embedded.labels()
+
+
+def test_the_next_backup_mends_its_own_damage_and_does_not_take_on_the_buckets(
+    embedded, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(backup, "CHECK_DAYS", 1)
+    embedded.put("labelled/red/a.jpg", photo(1))
+    embedded.take_in()
+    first = back_up(embedded.lab, tmp_path / "b")
+    (file,), (copy,) = tmp_path.glob("b/files/*/*"), embedded.keys("system/photos")
+    for damaged in (file, first.folder / "backup.json"):
+        damaged.write_bytes(b"")
+    back_up(embedded.lab, tmp_path / "b")
+    embedded.put(copy, b"rubbish")
+    back_up(embedded.lab, tmp_path / "b")
+    assert restore_files(embedded.lab, tmp_path / "b").files == 1
+    assert embedded.lab.bucket.read(copy) == photo(1)
 
 
 def test_a_backup_refuses_a_folder_that_is_not_its_own(embedded, empty_lab, home, tmp_path):

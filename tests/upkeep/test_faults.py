@@ -6,7 +6,7 @@ import pytest
 from petri_core.errors import DamagedBundleError, PetriError
 from petri_core.promotion import registry
 from petri_core.upkeep import doctor
-from tests.support.bench import PETRI
+from tests.support.bench import PETRI, petri
 
 
 def faults():
@@ -24,7 +24,7 @@ def test_a_damaged_champion_gives_no_answer_and_the_next_night_replaces_it(bench
         bench.score()
     assert bench.predictions()[waiting].status == "waiting"
     assert "is damaged" in faults()["champion"]
-    assert "stored files of dinov2-probe-v1 are damaged" in bench.retrain().headline
+    assert "files of dinov2-probe-v1 were damaged" in bench.retrain().to_tell[0]
     answer = bench.predictions()[waiting]
     assert (answer.label, answer.model_version) == ("red", "dinov2-probe-v2")
     with pytest.raises(PetriError, match="no earlier champion"):
@@ -60,3 +60,40 @@ def test_the_doctor_names_the_remedy_for_each_fault(served, minio, postgres, tmp
     assert set(faults()) == {"weights", "disk"}
     monkeypatch.setenv("PETRI_MODELS", "resnet")
     assert "Choose from" in faults()["settings"]
+
+
+def test_a_sound_stored_model_succeeds_a_damaged_champion_before_a_bad_challenger_does(embedded):
+    embedded.upload("labelled", cream=20, red=20)
+    embedded.retrain()
+    embedded.upload("labelled", cream=2)
+    embedded.retrain()
+    learnt = [(k, row.label) for k, row in embedded.status().items() if row.split != "held_out"]
+    swapped = {key: "red" if label == "cream" else "cream" for key, label in learnt}
+    embedded.sheet("labelled/wrong.csv", swapped)
+    embedded.delete(f"{registry.champion_model(embedded.lab, 'classify').folder}/bundle.json")
+    assert "were damaged" in embedded.retrain().verdict
+    assert embedded.champion() == "dinov2-probe-v2"
+
+
+def test_with_the_database_lost_nothing_is_pruned_and_a_restore_mends_it(embedded, home, tmp_path):
+    embedded.upload("labelled", cream=8, red=8)
+    embedded.retrain()
+    petri("backup", tmp_path / "b")
+    models = embedded.keys("system/models")
+    embedded.close()
+    (home / "petri.db").write_bytes(b"rubbish" * 999)
+    assert "Move it away" in petri("status", fails=True)
+    (home / "petri.db").unlink()
+    for command in (["tidy"], ["score"], ["backup", tmp_path / "b"]):
+        assert "is new. Nothing was changed" in petri(*command, fails=True)
+    assert embedded.keys("system/models") == models
+    petri("restore", tmp_path / "b")
+    assert embedded.champion() == "dinov2-probe-v1"
+
+
+def test_status_shows_a_night_that_failed(embedded):
+    embedded.take_in()
+    embedded.delete("system/bucket-id")
+    with pytest.raises(PetriError):
+        embedded.retrain()
+    assert "The last retrain failed" in petri("status")

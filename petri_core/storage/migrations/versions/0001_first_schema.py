@@ -28,8 +28,7 @@ VIEWS = {
         WHERE u.area = 'unlabelled' AND u.kind = 'photo' AND u.latest""",
     "prediction_log": """
         SELECT p.id, p.event, p.previous_label,
-            u.key AS object_key, u.sha256, u.plate_id,
-            CAST('scored' AS TEXT) AS status,
+            u.key AS object_key, u.sha256, p.plate_id, p.status,
             p.label, p.confidence, p.probabilities,
             p.review_reason IS NOT NULL AS needs_review,
             p.review_reason, p.confirmed_label,
@@ -38,7 +37,8 @@ VIEWS = {
         JOIN uploads u ON u.id = p.upload_id""",
     "photo_status": """
         SELECT u.key AS object_key, u.sha256, photo.label, u.plate_id, s.split,
-            CASE WHEN u.latest AND NOT u.removed THEN COALESCE(u.unreadable, u.problem) END
+            CASE WHEN u.latest AND NOT u.removed OR photo.label IS NULL
+                THEN COALESCE(u.unreadable, u.problem) END
                 AS problem,
             photo.plate, photo.label_source, COALESCE(photo.excluded, FALSE) AS excluded,
             u.latest AND NOT u.removed AS in_bucket, u.first_seen_at
@@ -49,7 +49,7 @@ VIEWS = {
         WHERE CASE
             WHEN u.latest AND NOT u.removed
                 THEN u.kind = 'photo' OR COALESCE(u.unreadable, u.problem) IS NOT NULL
-            ELSE photo.label IS NOT NULL AND (u.area = 'unlabelled' OR NOT u.removed)
+            ELSE photo.label_source IS NOT NULL AND (u.area = 'unlabelled' OR NOT u.removed)
                 AND NOT EXISTS (
                     SELECT 1 FROM uploads other
                     WHERE other.sha256 = u.sha256 AND other.latest AND NOT other.removed)
@@ -84,9 +84,9 @@ def upgrade() -> None:
     for name, query in VIEWS.items():
         op.execute(f"CREATE VIEW {name} AS {query}")
     op.execute("""
-        INSERT INTO models (version, number, task, name, training_key, sources, classes,
+        INSERT INTO models (version, number, task, name, training_key, sources, classes, evidence,
             trained_at, seconds, withdrawn, damaged, pruned)
-        VALUES ('geometric-1', 0, 'dish', 'geometric', '', '[]', '[]',
+        VALUES ('geometric-1', 0, 'dish', 'geometric', '', '[]', '[]', '[]',
             CURRENT_TIMESTAMP, 0, FALSE, FALSE, FALSE)""")
     op.execute("""
         INSERT INTO champions (task, version, pinned, revision)
@@ -144,6 +144,8 @@ def _create_tables() -> None:
         sa.Column("manifest_sha256", sa.Text(), nullable=True),
         sa.Column("classes", JSON, nullable=False),
         sa.Column("validation_score", sa.Double(), nullable=True),
+        sa.Column("evidence", JSON, nullable=False),
+        sa.Column("evidence_of", sa.Text(), nullable=True),
         sa.Column("trained_at", TIME, nullable=False),
         sa.Column("seconds", sa.Double(), nullable=False),
         sa.Column("withdrawn", sa.Boolean(), nullable=False),
@@ -279,6 +281,8 @@ def _create_tables() -> None:
         sa.Column("id", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("upload_id", sa.Integer(), nullable=False),
         sa.Column("event", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("plate_id", sa.Text(), nullable=True),
         sa.Column("label", sa.Text(), nullable=False),
         sa.Column("previous_label", sa.Text(), nullable=True),
         sa.Column("confidence", sa.Double(), nullable=False),
@@ -300,11 +304,12 @@ def _create_tables() -> None:
         sa.Column("sheet", sa.Text(), nullable=False),
         sa.Column("place", sa.Text(), nullable=False),
         sa.Column("file", sa.Text(), nullable=False),
-        sa.Column("label", sa.Text(), nullable=False),
-        sa.Column("plate_id", sa.Text(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=True),
+        sa.Column("plate_id", sa.Text(), nullable=True),
         sa.Column("sha256", sa.Text(), nullable=False),
         sa.Column("stated_at", TIME, nullable=False),
         sa.Column("in_sheet", sa.Boolean(), nullable=False),
+        sa.Column("withdrawn", sa.Boolean(), nullable=False),
         sa.Column("upload_id", sa.Integer(), nullable=True),
         sa.ForeignKeyConstraint(["upload_id"], ["uploads.id"]),
         sa.PrimaryKeyConstraint("id"),
