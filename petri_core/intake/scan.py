@@ -189,6 +189,8 @@ def _record_rows(session: Session, file: _File, rows: Sequence[Row], seen_at: da
     copies = select(Upload.key, func.min(Upload.first_seen_at)).where(Upload.sha256 == file.sha256)
     ages = session.execute(copies.group_by(Upload.key))
     stated_at = min([seen_at, *(at for other, at in ages if original(other) != original(key))])
+    if standing:  # an edit is a change, even back to what another sheet once said
+        stated_at = seen_at
     for row in rows:
         if same := earlier[row.file, row.label, row.plate_id, row.sha256]:
             same.pop(0).place = row.place

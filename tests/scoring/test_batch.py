@@ -162,6 +162,8 @@ def test_after_a_rollback_answers_whose_photos_are_gone_go_to_review_and_stop_no
     crowned.score()
     crowned.put("unlabelled/cam.jpg", photo(1, 1))
     crowned.delete(*crowned.keys("system/prepared"))
+    with crowned.lab.db.writing() as session:
+        session.execute(delete(Feature))
     registry.rollback(crowned.lab, "classify", by="test")
     assert "unlabelled/cam.jpg are gone" in crowned.score().to_tell[0]
     _, new, old = log(crowned)

@@ -81,6 +81,8 @@ def test_with_the_database_lost_nothing_is_pruned_and_a_restore_mends_it(embedde
     petri("backup", tmp_path / "b")
     models = embedded.keys("system/models")
     embedded.close()
+    for file in home.glob("petri.db-[sw]*"):  # SQLite's log and its index
+        file.unlink()
     (home / "petri.db").write_bytes(b"rubbish" * 999)
     assert "Move it away" in petri("status", fails=True)
     (home / "petri.db").unlink()
