@@ -60,7 +60,7 @@ def add_pictured_sheet(
         sheet.add_image(picture)
         row = cells(sheet, [None, *values])
         for cell in row:
-            cell.alignment = Alignment(vertical="center", wrap_text=True)
+            cell.alignment = Alignment("left", "center", wrap_text=True)
             cell.number_format = "@" if cell.value is None else cell.number_format
         sheet.append(row)
     return sheet

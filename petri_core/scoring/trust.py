@@ -12,6 +12,8 @@ DOUBT = 0.05
 """The chance that the true accuracy lies below its lower bound."""
 # Few, since each look is another chance for luck to pass a threshold.
 STEPS = 20
+# A good model could meet the target on average with every answer, even those that are likely wrong.
+LEAST_CONFIDENCE = 0.5
 MOST_EVIDENCE = 5000
 
 
@@ -32,9 +34,10 @@ def threshold(evidence: Sequence[Sequence[float]], accuracy: float) -> float | N
     if accuracy == 0 or not evidence:
         return None if accuracy else 0
     confidence, right, weights = np.array(evidence).T
-    for step in np.quantile(confidence, np.linspace(0, 1, STEPS, endpoint=False), method="lower"):
+    steps = np.quantile(confidence, np.linspace(0, 1, STEPS, endpoint=False), method="lower")
+    for step in np.unique(np.maximum(steps, LEAST_CONFIDENCE)):
         sure = weights * (confidence >= step)
-        if step and interval(sure @ right, sure.sum())[0] >= accuracy:
+        if interval(sure @ right, sure.sum())[0] >= accuracy:
             return float(step)
     return None
 

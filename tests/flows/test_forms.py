@@ -61,8 +61,8 @@ def said(site, *run_ids):
 def test_staff_retrain_keep_their_choice_and_steer_the_champion(site, submit, page, tmp_path):
     bench = site.bench
     before = bench.champion()
-    for seed in range(6):
-        bench.put(f"labelled/<b>a|b*_[x](y)/{seed}.jpg", photo(seed, 4))
+    for seed in range(14):
+        bench.put(f"labelled/<b>a|b*_[x](y)/{seed}.jpg", photo(seed, 5))
     run_id = submit("retrain", models=["dinov2-probe"], every_night=True)
     assert "is the new champion" in said(site, run_id)
     assert usual_models(bench.lab, "classify") == ["dinov2-probe"]
