@@ -21,8 +21,11 @@ from petri_core.settings import Settings
 ROOT_USER = "admin"
 STAFF = "staff"
 STAFF_FOLDERS = (*AREAS, "reports")
-EXPIRY_RULE = "petri-system-versions"
-OLD_VERSION_DAYS = 7
+# Rule, folder, and the days for which an old version stays. A checkpoint is up to 800 MB an epoch.
+EXPIRY = {
+    "petri-checkpoint-versions": ("system/checkpoints/", 1),
+    "petri-system-versions": ("system/", 7),
+}
 
 WRITING = ["s3:PutObject", "s3:AbortMultipartUpload", "s3:ListMultipartUploadParts"]
 
@@ -62,16 +65,19 @@ def set_up_bucket(settings: Settings, *, admin_password: str, staff_password: st
 
 def _expire_our_old_versions(client: Minio, bucket: str) -> None:
     """What staff overwrite or delete can always be had back. An admin's own rules stay."""
-    ours = Rule(
-        status=ENABLED,
-        rule_id=EXPIRY_RULE,
-        rule_filter=Filter(prefix="system/"),
-        noncurrent_version_expiration=NoncurrentVersionExpiration(OLD_VERSION_DAYS),
-        expiration=Expiration(expired_object_delete_marker=True),
-    )
+    ours = [
+        Rule(
+            status=ENABLED,
+            rule_id=name,
+            rule_filter=Filter(prefix=folder),
+            noncurrent_version_expiration=NoncurrentVersionExpiration(days),
+            expiration=Expiration(expired_object_delete_marker=True),
+        )
+        for name, (folder, days) in EXPIRY.items()
+    ]
     present = client.get_bucket_lifecycle(bucket)
-    others = [rule for rule in present.rules if rule.rule_id != EXPIRY_RULE] if present else []
-    client.set_bucket_lifecycle(bucket, LifecycleConfig([*others, ours]))
+    others = [rule for rule in present.rules if rule.rule_id not in EXPIRY] if present else []
+    client.set_bucket_lifecycle(bucket, LifecycleConfig([*others, *ours]))
 
 
 def _show_folders(client: Minio, bucket: str) -> None:

@@ -87,6 +87,14 @@ def test_an_exported_outline_is_held_out_only_if_a_person_changed_or_confirmed_i
     assert "held_out" in splits[:6]
 
 
+def test_crossval_measures_the_segmenter_too(embedded):
+    add_outlined(embedded, 8)
+    embedded.configure("[dish]\nstart = 'yaml'\nsize = 64\ndrawn_plates = 0\nepochs = 1")
+    (row,) = petri_json("crossval", "--task=dish", "--folds=2", "--repeats=1")
+    assert (row["model"], row["problem"]) == ("yolov8n-seg", None)
+    assert 0 <= row["mean"] < 0.5  # one step teaches it nothing
+
+
 def test_an_outline_that_fits_no_photo_is_reported(embedded):
     embedded.put("outlines/a.jpg", photo(1))
     embedded.put("outlines/a.json", labelme("a.jpg", [[0, 0], [99, 99]], size=(240, 320)))

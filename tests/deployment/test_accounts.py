@@ -245,14 +245,21 @@ def test_the_bucket_is_closed_to_those_with_no_account(stack):
 
 
 def test_old_versions_expire_under_system_only(admin):
-    (rule,) = admin.get_bucket_lifecycle(BUCKET).rules
-    assert (rule.status, rule.rule_filter.prefix) == ("Enabled", "system/")
-    assert rule.noncurrent_version_expiration.noncurrent_days == 7
-    # MinIO tells when it will remove a version.
-    for key, expires in {"system/trial/old": True, "labelled/old.jpg": False}.items():
-        old, current = put(admin, key), put(admin, key)
-        told = [admin.stat_object(BUCKET, key, version_id=v).metadata for v in (old, current)]
-        assert ["x-amz-expiration" in headers for headers in told] == [expires, False]
+    rules = admin.get_bucket_lifecycle(BUCKET).rules
+    days = {r.rule_filter.prefix: r.noncurrent_version_expiration.noncurrent_days for r in rules}
+    assert days == {"system/": 7, "system/checkpoints/": 1}
+    # MinIO tells when it will remove a version, and by which rule.
+    for key, rule in {
+        "system/trial/old": "petri-system-versions",
+        "system/checkpoints/old": "petri-checkpoint-versions",
+        "labelled/old.jpg": None,
+    }.items():
+        old, current = (
+            admin.stat_object(BUCKET, key, version_id=version).metadata.get("x-amz-expiration")
+            for version in (put(admin, key), put(admin, key))
+        )
+        assert current is None
+        assert rule in old if rule else old is None
         admin.remove_object(BUCKET, key)
 
 

@@ -29,6 +29,9 @@ def held_at(site, step, flow="retrain"):
     table = STEPS[step][0]
     connection = psycopg.connect(os.environ["PETRI_DATABASE_URL"])
     try:
+        if table == "features":  # or a cache that an earlier run filled would let it pass
+            connection.execute("DELETE FROM features")
+            connection.commit()
         connection.execute(f"LOCK TABLE {table} IN EXCLUSIVE MODE")
         run_id = site.api.start(flow)
         waiting = f"SELECT 1 FROM pg_locks WHERE relation = '{table}'::regclass AND NOT granted"

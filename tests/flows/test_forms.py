@@ -71,7 +71,7 @@ def test_staff_retrain_keep_their_choice_and_steer_the_champion(site, submit, pa
     page.goto(f"{site.api.address}/v2/runs/flow-run/{run_id}?tab=Artifacts")
     expect(page.get_by_text("retrain classify").first).to_be_visible(timeout=30_000)
     page.get_by_text(re.compile("^(Nobody needs to act|Please act)")).click()
-    expect(page.get_by_role("cell", name="<b>a|b*_[x](y)", exact=True)).to_be_visible(
+    expect(page.get_by_role("cell", name="<b>a|b*_[x](y)", exact=True).first).to_be_visible(
         timeout=30_000
     )
     page.screenshot(path=tmp_path / "artifact.png")
