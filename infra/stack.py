@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -20,6 +19,7 @@ from infra.env_file import ROOT, prepare, welcome
 from infra.processes import Process, start_all, stop_all
 from infra.programs import unprivileged
 from petri_core.errors import PetriError, explained
+from petri_flows.server import bindable_port
 
 DATA = ROOT / ".services"
 # The cpu worker's variables as it was started, since .env may be edited while it runs.
@@ -106,15 +106,13 @@ def _lay_out(data: Path) -> None:
 def _check_ports(wanted: Sequence[Service]) -> None:
     for service in wanted:
         for address, port in service.ports:
-            with socket.socket() as trial:
-                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                try:
-                    trial.bind((address, port))
-                except OSError as error:
-                    raise PetriError(
-                        f"{service.name} cannot listen on {address}:{port} ({error.strerror}). "
-                        "Stop what listens there, or choose another address or port in .env."
-                    ) from None
+            try:
+                bindable_port(address, port)
+            except OSError as error:
+                raise PetriError(
+                    f"{service.name} cannot listen on {address}:{port} ({error.strerror}). "
+                    "Stop what listens there, or choose another address or port in .env."
+                ) from None
 
 
 if __name__ == "__main__":

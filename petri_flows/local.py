@@ -3,7 +3,6 @@
 import logging
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -19,7 +18,7 @@ from petri_core.candidates.cards import note_card
 from petri_core.errors import PetriError
 from petri_core.lab import Lab
 from petri_core.settings import home
-from petri_flows.server import address_file, point_at, server_folder, server_lock
+from petri_flows.server import address_file, bindable_port, point_at, server_folder, server_lock
 
 log = logging.getLogger(__name__)
 
@@ -128,15 +127,12 @@ def _interrupt(number: int, frame: object) -> None:
 
 
 def _free_port(port: int) -> int:
-    with socket.socket() as trial:
-        trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            trial.bind((HOST, port))
-        except OSError as error:
-            raise PetriError(
-                f"Port {port} cannot be used ({error.strerror}). Choose another with --port."
-            ) from None
-        return int(trial.getsockname()[1])
+    try:
+        return bindable_port(HOST, port)
+    except OSError as error:
+        raise PetriError(
+            f"Port {port} cannot be used ({error.strerror}). Choose another with --port."
+        ) from None
 
 
 @contextmanager

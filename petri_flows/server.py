@@ -4,6 +4,7 @@ Prefect reads its variables when it is imported, so `point_at` has to come first
 """
 
 import os
+import socket
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -60,3 +61,11 @@ def point_at(address: str | None, *, own: bool) -> None:
     os.environ.setdefault("PREFECT_WORKER_QUERY_SECONDS", "1")
     if address:
         os.environ["PREFECT_API_URL"] = f"{address}/api"
+
+
+def bindable_port(host: str, port: int) -> int:
+    """The port that a server would get; any free one for 0. Raises OSError if it is taken."""
+    with socket.socket() as trial:
+        trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        trial.bind((host, port))
+        return int(trial.getsockname()[1])

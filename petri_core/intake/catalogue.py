@@ -16,7 +16,7 @@ from petri_core.lab import Lab
 from petri_core.progress import in_threads
 from petri_core.scoring.log import log_amendments
 from petri_core.storage.database import chunks, note, noted
-from petri_core.storage.tables import Photo, Upload
+from petri_core.storage.tables import IN_BUCKET, Photo, Upload
 
 PROBLEMS_SHOWN = 50
 
@@ -58,8 +58,7 @@ def take_in(lab: Lab) -> Intake:
 def problems(session: Session) -> Problems:
     held = select(Photo.sha256).where(Photo.label.is_(None), Photo.label_source.is_not(None))
     troubled = (
-        (Upload.latest & ~Upload.removed)
-        | ((Upload.area == "unlabelled") & Upload.sha256.in_(held)),
+        IN_BUCKET | ((Upload.area == "unlabelled") & Upload.sha256.in_(held)),
         or_(Upload.unreadable.is_not(None), Upload.problem.is_not(None)),
     )
     count = session.scalar(select(func.count()).where(*troubled)) or 0

@@ -13,7 +13,7 @@ from petri_core.intake.keys import copy_key
 from petri_core.lab import Lab
 from petri_core.storage.bucket import Bucket, MissingObjectError
 from petri_core.storage.database import chunks
-from petri_core.storage.tables import Photo, Upload
+from petri_core.storage.tables import IN_BUCKET, Photo, Upload
 
 
 class MissingPhotoError(PetriError):
@@ -33,7 +33,7 @@ def source_keys(session: Session, hashes: Sequence[str]) -> dict[str, list[str]]
             select(Photo.sha256).where(Photo.sha256.in_(some), Photo.copied)
         ):
             keys[sha256].append(copy_key(sha256))
-        present = select(Upload).where(Upload.sha256.in_(some), Upload.latest, ~Upload.removed)
+        present = select(Upload).where(Upload.sha256.in_(some), IN_BUCKET)
         for upload in session.scalars(present):
             keys[upload.sha256 or ""].append(upload.key)
     return dict(keys)

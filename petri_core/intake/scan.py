@@ -21,7 +21,7 @@ from petri_core.progress import Progress, in_threads
 from petri_core.storage.bucket import Bucket, Entry, MissingObjectError
 from petri_core.storage.database import chunks, note
 from petri_core.storage.marker import check_marker
-from petri_core.storage.tables import Photo, SheetRow, Upload, now
+from petri_core.storage.tables import IN_BUCKET, Photo, SheetRow, Upload, now
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +50,7 @@ def scan(lab: Lab) -> tuple[int, int]:
         if not is_litter(entry.key)
     }
     with lab.db.reading() as session:
-        present = select(Upload.key, Upload.size, Upload.stamp).where(
-            Upload.latest, ~Upload.removed
-        )
+        present = select(Upload.key, Upload.size, Upload.stamp).where(IN_BUCKET)
         known = {key: (size, stamp) for key, size, stamp in session.execute(present)}
     changed = [
         entry for key, entry in listed.items() if known.get(key) != (entry.size, entry.stamp)

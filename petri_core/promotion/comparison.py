@@ -65,8 +65,8 @@ def compare(lab: Lab, snapshot: Snapshot, candidates: Sequence[Candidate]) -> Co
         comparison.scores[challenger.version].held_out,
         asdict(lab.settings.gate),
     )
-    last = last_verdicts(lab, snapshot.task, 1)
-    if not last or last[0].comparison != looked_at:
+    last = last_verdict(lab, snapshot.task)
+    if not last or last.comparison != looked_at:
         verdict = _verdict(lab, snapshot, challenger, champion, comparison.scores)
         comparison.decision = _decision(lab, comparison.before, challenger, verdict)
         comparison.decision.comparison = looked_at
@@ -78,10 +78,8 @@ def promote_winner(lab: Lab, comparison: Comparison) -> None:
     decision, before = comparison.decision, comparison.before
     while decision and not settle(lab, before, decision):
         before = reign(lab, before.task)
-        if any(
-            stored.comparison == decision.comparison
-            for stored in last_verdicts(lab, before.task, 1)
-        ):
+        last = last_verdict(lab, before.task)
+        if last and last.comparison == decision.comparison:
             return  # an earlier try of this very step got through
         decision.action, decision.version = "kept", before.version
         decision.reason = (
@@ -90,11 +88,11 @@ def promote_winner(lab: Lab, comparison: Comparison) -> None:
         )
 
 
-def last_verdicts(lab: Lab, task: str, count: int) -> Sequence[Decision]:
-    """The gate's own decisions, newest first."""
+def last_verdict(lab: Lab, task: str) -> Decision | None:
+    """The newest of the gate's own decisions."""
     gated = select(Decision).where(Decision.task == task, Decision.comparison.is_not(None))
     with lab.db.reading() as session:
-        return session.scalars(gated.order_by(Decision.id.desc()).limit(count)).all()
+        return session.scalar(gated.order_by(Decision.id.desc()).limit(1))
 
 
 def refused_too_often(lab: Lab, task: str) -> bool:

@@ -53,6 +53,11 @@ def load_whole_bundle(lab: Lab, model: Model) -> Bundle:
     return Bundle(bundle.manifest, files.__getitem__)
 
 
+def all_evidence(model: Model, bundle: Bundle) -> list[list[float]]:
+    """How it did on plates that it did not fit: in training, and on those labelled since."""
+    return [*bundle.manifest.trust.evidence, *model.evidence]
+
+
 def is_whole(lab: Lab, model: Model) -> bool:
     """Reads every file, and clears the mark of a model whose files have been put back."""
     try:

@@ -11,7 +11,7 @@ from petri_core.intake.catalogue import Intake
 from petri_core.intake.snapshot import Snapshot
 from petri_core.intake.splits import HELD_OUT, TRAIN, VALIDATION, plates_until
 from petri_core.lab import Lab
-from petri_core.promotion.comparison import Comparison, last_verdicts, refused_too_often
+from petri_core.promotion.comparison import Comparison, last_verdict, refused_too_often
 from petri_core.promotion.registry import reign
 from petri_core.reports.account import Account, Table, figure
 from petri_core.reports.checks import add_checks
@@ -94,7 +94,8 @@ def _headline(lab: Lab, comparison: Comparison) -> str:
         return f"{opening}No candidate can compete tonight{stays}."
     if comparison.challenger.version == before.version:
         return f"{opening}{before.version} is still the best candidate, and stays the champion."
-    return f"{opening}The last decision stands: {last_verdicts(lab, before.task, 1)[0].reason}"
+    last = last_verdict(lab, before.task)
+    return f"{opening}The last decision stands: {last.reason if last else ''}"
 
 
 def _candidates(comparison: Comparison) -> Table:

@@ -17,7 +17,7 @@ from petri_core.progress import in_threads
 from petri_core.promotion.registry import champion_model
 from petri_core.promotion.store import load_bundle
 from petri_core.scoring.features import StoredPhotos
-from petri_core.storage.tables import Photo, Upload
+from petri_core.storage.tables import IN_BUCKET, Photo, Upload
 from petri_core.text import counted
 
 JPEG_START = b"\xff\xd8"
@@ -28,7 +28,7 @@ def export_outlines(lab: Lab, out: Path, limit: int) -> str:
     take_in(lab)
     finder = load_bundle(lab, champion_model(lab, "dish"))
     preparer, photos = Preparer(finder.manifest.finder, finder.read), StoredPhotos(lab, finder.read)
-    present = select(Upload, Photo.plate).where(Upload.latest, ~Upload.removed)
+    present = select(Upload, Photo.plate).where(IN_BUCKET)
     with lab.db.reading() as session:
         rows = session.execute(present.outerjoin(Photo, Photo.sha256 == Upload.sha256)).all()
     outlined = {upload.outline.get("photo") for upload, _ in rows if upload.outline}

@@ -15,6 +15,7 @@ from petri_core.review.audit import audit_sentence
 from petri_core.scoring.batch import SCORABLE, TO_REVIEW, WAITING
 from petri_core.storage.database import noted
 from petri_core.storage.tables import (
+    IN_BUCKET,
     Champion,
     Evaluation,
     Fact,
@@ -49,7 +50,7 @@ def status(lab: Lab) -> Account:
         doubtful = select(func.count(Upload.id)).join(
             Prediction, Prediction.id == Upload.prediction_id
         )
-        to_review = session.scalar(doubtful.where(Upload.latest, ~Upload.removed, TO_REVIEW))
+        to_review = session.scalar(doubtful.where(IN_BUCKET, TO_REVIEW))
         waiting = session.scalar(select(func.count(Upload.id)).where(*SCORABLE, WAITING)) or 0
         labelled = select(Photo.label, func.count(Photo.plate.distinct()), func.count())
         classes = session.execute(labelled.where(Photo.label.is_not(None)).group_by(Photo.label))

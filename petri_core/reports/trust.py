@@ -11,7 +11,7 @@ from petri_core.intake.snapshot import Snapshot
 from petri_core.intake.splits import HELD_OUT
 from petri_core.lab import Lab
 from petri_core.promotion.comparison import Comparison
-from petri_core.promotion.store import load_bundle
+from petri_core.promotion.store import all_evidence, load_bundle
 from petri_core.reports.account import Account
 from petri_core.scoring.trust import plates_to_show, threshold
 from petri_core.storage.tables import Evaluation, Model
@@ -61,7 +61,7 @@ def add_trust(
 
 
 def _reach(lab: Lab, model: Model, snapshot: Snapshot, evaluation: Evaluation) -> _Reach:
-    evidence = [*load_bundle(lab, model).manifest.trust.evidence, *model.evidence]
+    evidence = all_evidence(model, load_bundle(lab, model))
     enough = threshold(evidence, lab.settings.unreviewed_accuracy)
     plates = round(sum(weight for *_, weight in evidence))
     if enough is None:

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from petri_core.fingerprint import fingerprint
 from petri_core.intake.catalogue import copy_photos
 from petri_core.lab import Lab
-from petri_core.storage.tables import Photo, Pick, Prediction, Upload
+from petri_core.storage.tables import IN_BUCKET, Photo, Pick, Prediction, Upload
 
 RANDOM_SHARE = 0.05
 DOUBTFUL, RANDOM, PASSED = "doubtful", "random", "passed"
@@ -51,9 +51,7 @@ def _open_plates(session: Session, picks: dict[str, Pick]) -> list[tuple[Upload,
         select(Upload, Prediction, Photo.plate)
         .join(Prediction, Prediction.id == Upload.prediction_id)
         .join(Photo, Photo.sha256 == Upload.sha256)
-        .where(
-            ~Photo.excluded, Photo.label.is_(None), Photo.copied | (Upload.latest & ~Upload.removed)
-        )
+        .where(~Photo.excluded, Photo.label.is_(None), Photo.copied | IN_BUCKET)
         .order_by(Prediction.confidence.desc())
     ).all()
     rows = sorted(rows, key=lambda row: row[0].sha256 in picks)

@@ -13,17 +13,17 @@ from petri_core.intake.originals import MissingPhotoError
 from petri_core.lab import Lab
 from petri_core.progress import Progress
 from petri_core.promotion.registry import reign
-from petri_core.promotion.store import load_bundle
+from petri_core.promotion.store import all_evidence, load_bundle
 from petri_core.scoring.answers import Opinion, answer
 from petri_core.scoring.log import amended, append
 from petri_core.storage.database import chunks, note
-from petri_core.storage.tables import Champion, Model, Photo, Prediction, Upload, now
+from petri_core.storage.tables import IN_BUCKET, Champion, Model, Photo, Prediction, Upload, now
 
 log = logging.getLogger(__name__)
 
 BATCH = 64
 SCORABLE = (Upload.area == "unlabelled", Upload.kind == "photo", Upload.unreadable.is_(None))
-WAITING = Upload.prediction_id.is_(None) & Upload.latest & ~Upload.removed
+WAITING = Upload.prediction_id.is_(None) & IN_BUCKET
 TO_REVIEW = Prediction.review_reason.is_not(None) & Prediction.confirmed_label.is_(None)
 NEW_FIRST = (Upload.prediction_id.is_not(None), Upload.id)
 
@@ -52,7 +52,7 @@ class _Scored:
 
 def queue_all(lab: Lab) -> None:
     with lab.db.writing() as session:
-        present = update(Upload).where(*SCORABLE, Upload.latest, ~Upload.removed)
+        present = update(Upload).where(*SCORABLE, IN_BUCKET)
         session.execute(present.where(Upload.prediction_id.is_not(None)).values(rescore=True))
 
 
@@ -102,9 +102,7 @@ class _Scorer:
             Classifier(bundle),
             StoredPhotos(lab, bundle.read, cache_trained=False),
         )
-        self.threshold = threshold(
-            [*bundle.manifest.trust.evidence, *model.evidence], lab.settings.unreviewed_accuracy
-        )
+        self.threshold = threshold(all_evidence(model, bundle), lab.settings.unreviewed_accuracy)
 
     def score(self, hashes: Sequence[str]) -> dict[str, _Scored]:
         """Leaves out photos that left the bucket before they were prepared."""

@@ -19,7 +19,7 @@ from petri_core.prepare.cache import to_png
 from petri_core.prepare.photo import PreparedPhoto, Preparer
 from petri_core.progress import in_threads
 from petri_core.promotion.registry import champion_model
-from petri_core.promotion.store import load_bundle
+from petri_core.promotion.store import all_evidence, load_bundle
 from petri_core.scoring.answers import answer
 from petri_core.scoring.classifier import Classifier, Extractor
 from petri_core.scoring.trust import threshold
@@ -45,9 +45,7 @@ def predict(lab: Lab, paths: Sequence[Path]) -> Iterator[dict[str, Any]]:
     with lab.db.reading() as session:
         names = ClassNames(session)
     preparer = Preparer(bundle.manifest.finder, bundle.read)
-    enough = threshold(
-        [*bundle.manifest.trust.evidence, *model.evidence], lab.settings.unreviewed_accuracy
-    )
+    enough = threshold(all_evidence(model, bundle), lab.settings.unreviewed_accuracy)
     for batch in _prepared(files, preparer, classifier.recipes):
         readable = [photo for photo in batch if not photo.problem]
         rows = iter(classifier.opinions(partial(_features, readable)) if readable else ())

@@ -106,6 +106,10 @@ class Upload(Table):
     rescore: Mapped[bool] = mapped_column(default=False)
 
 
+IN_BUCKET = Upload.latest & ~Upload.removed
+"""Of uploads: the key holds these bytes now."""
+
+
 class Photo(Table):
     """One readable photo, with what its folders, sheet rows and corrections come to."""
 
