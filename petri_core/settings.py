@@ -137,6 +137,8 @@ class Settings(BaseSettings):
     model: dict[str, ModelSettings] = {}
     dish: DishSettings = DishSettings()
     gate: GateRules = GateRules()
+    report: bool = True
+    """Whether each retrain writes its HTML report."""
 
     unreviewed_accuracy: float = Field(0.95, ge=0, lt=1)
     """How often answers that need no review must be right. 0 calls no answer unsure."""

@@ -20,6 +20,7 @@ from petri_core.promotion.evaluation import evaluate
 from petri_core.promotion.registry import tell_of_changes
 from petri_core.reports.account import Account, figure
 from petri_core.reports.night import METRIC_NAMES, night_account, record_night, recording_failure
+from petri_core.reports.page.publish import publish_report
 from petri_core.reports.results import write_results
 from petri_core.reports.runs import scoring_account
 from petri_core.review.joining import join_same_dishes
@@ -72,6 +73,8 @@ def retrain(
             step(promote_winner)(lab, comparison)
         account = then_score(step(night_account)(lab, intake, snapshot, comparison))
         account.notes += kept
+        if lab.settings.report:
+            step(publish_report)(lab, account, snapshot, comparison)
         step(record_night)(lab, task, account)
     if task == "classify" and not account.failed:
         tell_retrained()

@@ -1,0 +1,5 @@
+"""The command that opens a retrain's report."""
+
+import typer
+
+app = typer.Typer()
