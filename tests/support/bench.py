@@ -51,6 +51,8 @@ class Bench:
     def configure(self, toml, models=QUICK_PROBE):
         if "unreviewed_accuracy" not in toml:  # a dozen plates can show no accuracy
             toml = f"unreviewed_accuracy = 0\n{toml}"
+        if "report =" not in toml:  # it takes longer than the rest of a small night
+            toml = f"report = false\n{toml}"
         (home() / "petri.toml").write_text(f"{self._always}\n{toml}\n{models}")
         self.close()
         self.lab = open_lab()
