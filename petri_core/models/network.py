@@ -43,12 +43,19 @@ class RateGroup:
         return cls(rate, tuple(p for module in modules for p in module.parameters()))
 
 
-class Network(nn.Module):
-    """An encoder and a head. A parameter that is in no rate group is frozen.
+class Trainable(nn.Module):
+    """All that the trainer needs of a network. Its parameters learn at their group's rate.
 
     `blocks` are the repeated units that the trainer may compile: a few shapes of block compile in
     a fraction of the time that the whole network would take.
     """
+
+    rate_groups: tuple[RateGroup, ...]
+    blocks: tuple[nn.Module, ...] = ()
+
+
+class Network(Trainable):
+    """A classifier: an encoder and a head. A parameter that is in no rate group is frozen."""
 
     def __init__(
         self,

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from petri_core.errors import PetriError
 from petri_core.models.hardware import autocast, is_out_of_memory
+from petri_core.models.network import Network
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +59,16 @@ def encode(
                 ) from error
         batch //= 2
         log.warning("Out of memory; going on with %d images at a time.", batch)
+
+
+def logits_of(
+    network: Network, images: NDArray[np.uint8], size: int, device: torch.device
+) -> Tensor:
+    """(N, classes) on the processor, from one view. Leaves `network` on `device`, in eval mode."""
+    features = torch.from_numpy(encode(network.encoder, images, size, 1, device)[:, 0])
+    with torch.no_grad():
+        logits: Tensor = network.head.to(device).eval()(features.to(device))
+    return logits.cpu()
 
 
 def _encode(

@@ -4,17 +4,17 @@ import hashlib
 import json
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError
 from torch import Tensor
 
-from petri_core.training.examples import Examples
-from petri_core.training.plan import Plan
+from petri_core.training.plan import Regime
 from petri_core.training.progress import Epoch
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,6 @@ log = logging.getLogger(__name__)
 _FORMAT = 1
 _RECORD = "record"
 _WORK_PER_CHECKPOINT = 9  # seconds of training to one of checkpointing
-_SAMPLED_IMAGES = 16
 
 
 @dataclass(frozen=True)
@@ -31,14 +30,14 @@ class Checkpoint:
     tensors: dict[str, Tensor]
 
 
-def fingerprint(plan: Plan, size: int, training: Examples, validation: Examples) -> str:
+def fingerprint(
+    plan: Regime, settings: Sequence[object], arrays: Iterable[NDArray[np.generic]]
+) -> str:
     """Tells one run from another. Compiling is left out: it suits one worker and not the next."""
-    settings = [_FORMAT, asdict(replace(plan, compile="auto")), size, len(training)]
-    digest = hashlib.sha256(json.dumps(settings).encode())
-    for examples in (training, validation):
-        digest.update(np.asarray(examples.labels, np.int64).tobytes())
-        digest.update(np.asarray(examples.weights, np.float32).tobytes())
-        digest.update(examples.images[:: 1 + len(examples) // _SAMPLED_IMAGES].tobytes())
+    described = [_FORMAT, asdict(replace(plan, compile="auto")), *settings]
+    digest = hashlib.sha256(json.dumps(described).encode())
+    for array in arrays:
+        digest.update(array.tobytes())
     return digest.hexdigest()
 
 

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
-from petri_core.models.network import Network
+from petri_core.models.network import Trainable
 
 # Blocks of one class share a cache with an entry for each shape, and torch allows only 8.
 _SHAPES_OF_BLOCK = 64
 
 
 class CompiledBlocks:
-    def __init__(self, network: Network, device: torch.device) -> None:
+    def __init__(self, network: Trainable, device: torch.device) -> None:
         self._forwards = {b: torch.compile(b.forward, dynamic=False) for b in network.blocks}
         self._stand_ins: dict[nn.Module, type[nn.Module]] = {}
         if device.type == "cuda":

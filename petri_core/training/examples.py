@@ -10,6 +10,7 @@ from torch import Tensor
 from petri_core.models.views import to_input, upload
 
 _UPLOAD_CHUNK = 64
+_SAMPLED_IMAGES = 16
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,11 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def identity(self) -> list[NDArray[np.generic]]:
+        """Enough to tell these examples from others, without reading every image."""
+        sample = self.images[:: 1 + len(self) // _SAMPLED_IMAGES]
+        return [np.asarray(self.labels, np.int64), np.asarray(self.weights, np.float32), sample]
 
 
 def balanced_draws(examples: Examples, count: int, rng: np.random.Generator) -> NDArray[np.intp]:

@@ -4,7 +4,8 @@ import gc
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Generic
 
 import numpy as np
 import torch
@@ -13,19 +14,25 @@ from torch import Tensor
 from petri_core.errors import PetriError
 from petri_core.models.hardware import best_device, is_out_of_memory
 from petri_core.models.network import Network
-from petri_core.models.views import encode
-from petri_core.promotion.metrics import macro_f1
 from petri_core.training import checkpoints, memory
-from petri_core.training.batches import Batches
-from petri_core.training.examples import Examples, Feed
+from petri_core.training.classification import Classification
+from petri_core.training.course import Batch, Course
+from petri_core.training.examples import Examples
 from petri_core.training.inheritance import inherit
-from petri_core.training.losses import focal_loss
 from petri_core.training.optimiser import Optimiser
-from petri_core.training.plan import Plan, draws_an_epoch
-from petri_core.training.progress import Epoch, Outcome, best_epoch, is_finished, settled_after
+from petri_core.training.plan import Plan
+from petri_core.training.progress import (
+    MACRO_F1,
+    Epoch,
+    Outcome,
+    best_epoch,
+    is_finished,
+    settled_after,
+)
+from petri_core.training.schedules import learning_rate
 from petri_core.training.step import Step
 
-__all__ = ["Epoch", "Examples", "Outcome", "inherit", "train"]
+__all__ = ["Epoch", "Examples", "Outcome", "inherit", "teach", "train"]
 
 log = logging.getLogger(__name__)
 
@@ -45,15 +52,26 @@ def train(
     on_checkpoint: Callable[[bytes], None] | None = None,
     device: torch.device | None = None,
 ) -> Outcome:
-    """Train `network`, and leave it on the device in eval mode with its best epoch's weights.
+    """`teach` a plate classifier."""
+    course = Classification(network, plan, size, training, validation)
+    return teach(course, resume=resume, on_checkpoint=on_checkpoint, device=device)
+
+
+def teach(
+    course: Course[Batch],
+    *,
+    resume: bytes | None = None,
+    on_checkpoint: Callable[[bytes], None] | None = None,
+    device: torch.device | None = None,
+) -> Outcome:
+    """Train the course's network, and leave it on the device in eval mode at its best epoch.
 
     `on_checkpoint` is given bytes that `resume` takes, on this worker or another.
     """
-    _check_labels(network, training, validation)
-    device = device or best_device()
+    network, size, device = course.network, course.size, device or best_device()
     try:
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            run = _Run(network, plan, size, training, validation, device)
+            run = _Run(course, device)
             if resume is not None:
                 run.resume(resume)
             return run.finish(on_checkpoint)
@@ -71,40 +89,21 @@ def train(
         network.eval().to(memory_format=torch.contiguous_format)
 
 
-def _check_labels(network: Network, training: Examples, validation: Examples) -> None:
-    if not len(training):
-        raise PetriError("There are no photos to train on. Add some under labelled/.")
-    # On a card, an index out of range would end in an assertion that ruins the whole process.
-    labels = np.concatenate([training.labels, validation.labels])
-    classes = network.output.out_features
-    if labels.min() < 0 or labels.max() >= classes:
-        raise ValueError(f"Labels must be 0 to {classes - 1}, the network's classes.")
-
-
-class _Run:
-    def __init__(
-        self,
-        network: Network,
-        plan: Plan,
-        size: int,
-        training: Examples,
-        validation: Examples,
-        device: torch.device,
-    ) -> None:
+class _Run(Generic[Batch]):
+    def __init__(self, course: Course[Batch], device: torch.device) -> None:
+        network, plan = course.network, course.plan
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.plan, self.size, self.device = plan, size, device
-        self.training, self.validation = training, validation
-        self.name = checkpoints.fingerprint(plan, size, training, validation)
-        self.draws = draws_an_epoch(plan, len(training), len(np.unique(training.labels)))
-        self.settled = settled_after(plan, self.draws)
+        self.course, self.plan, self.device = course, plan, device
+        self.name = course.fingerprint()
+        self.settled = settled_after(plan, course.draws)
 
-        self.optimiser = Optimiser(network, plan.weight_decay, device)
+        self.optimiser = Optimiser(network, plan, device)
         self.best = {name: value.to("cpu", copy=True) for name, value in self._weights().items()}
         self.history: list[Epoch] = []
         self.pace = checkpoints.Pace()
 
-        self.hold = memory.can_hold(len(training), size, device)
-        self.batch_size = memory.affordable_batch(network, size, plan.batch_size, device)
+        self.hold = memory.can_hold(course.held_bytes, device)
+        self.batch_size = memory.affordable_batch(network, course.size, plan.batch_size, device)
         if self.batch_size < plan.batch_size:
             log.warning("Memory is short; training on %d images at a time.", self.batch_size)
         self.set_up_seconds = 0.0
@@ -140,13 +139,14 @@ class _Run:
             resumed_after=resumed_after,
             set_up_seconds=self.set_up_seconds,
             speed_ups=self.speed_ups,
+            score_name=self.course.score_name,
         )
 
     def _train_epochs(self, on_checkpoint: Callable[[bytes], None] | None) -> None:
-        batches, step = self._set_up()
+        step = self._set_up()
         while not is_finished(self.plan, self.history, self.settled):
             started = time.perf_counter()
-            epoch = self._train_epoch(batches, step)
+            epoch = self._train_epoch(step)
             if best_epoch([*self.history, epoch], self.settled) > len(self.history):
                 for name, value in self._weights().items():
                     self.best[name].copy_(value)
@@ -155,30 +155,42 @@ class _Run:
             if on_checkpoint is not None:
                 self.pace.offer(lambda: on_checkpoint(self._checkpoint()))
 
-    def _set_up(self) -> tuple[Batches, Step]:
+    def _set_up(self) -> Step[Batch]:
         started = time.perf_counter()
-        feed = Feed(self.training.images, self.size, self.device, hold=self.hold)
-        batches = Batches(
-            self.plan,
-            self.training,
-            feed,
-            peak_rates=[group.rate for group in self.network.rate_groups],
-            draws=self.draws,
-            batch_size=self.batch_size,
-        )
-        step = Step(self.network.train(), self.optimiser, self.plan)
-        steps_left = (self.plan.epochs - len(self.history)) * batches.steps
-        step.speed_up(next(batches.of_epoch(len(self.history))), steps_left)
+        self.course.load(self.device, hold=self.hold)
+        self.network.train()
+        step = Step(self.course, self.optimiser, self.device)
+        steps_left = (self.plan.epochs - len(self.history)) * self._steps()
+        step.speed_up(next(self._batches()), steps_left)
         self.speed_ups = ("held images",) * self.hold + step.speed_ups
         self.set_up_seconds += time.perf_counter() - started
-        return batches, step
+        return step
 
-    def _train_epoch(self, batches: Batches, step: Step) -> Epoch:
+    def _steps(self) -> int:
+        return math.ceil(self.course.draws / self.batch_size)
+
+    def _batches(self) -> Iterator[Batch]:
+        """An epoch depends only on the seed and its number, so a run can be resumed."""
+        rng = np.random.default_rng([self.plan.seed, len(self.history)])
+        torch.manual_seed(int(rng.integers(2**62)))
+        return self.course.batches(rng, self._steps(), self.batch_size)
+
+    def _rates(self) -> Tensor:
+        """(steps, rate groups) of the coming epoch, each taken in the middle of its step."""
+        plan, steps = self.plan, self._steps()
+        # A batch that had to shrink is noisier; the square root is Adam's rule for that.
+        scale = plan.rate_scale * math.sqrt(self.batch_size / plan.batch_size)
+        peaks = [group.rate * scale for group in self.network.rate_groups]
+        moments = [len(self.history) + (step + 0.5) / steps for step in range(steps)]
+        rates = [[learning_rate(plan, peak, moment) for peak in peaks] for moment in moments]
+        return torch.tensor(rates, device=self.device)
+
+    def _train_epoch(self, step: Step[Batch]) -> Epoch:
         self.network.train()
         started = last_line = time.perf_counter()
-        steps, total = batches.steps, torch.zeros((), device=self.device)
-        for done, batch in enumerate(batches.of_epoch(len(self.history)), 1):
-            total += step(batch)
+        steps, total = self._steps(), torch.zeros((), device=self.device)
+        for done, (batch, rates) in enumerate(zip(self._batches(), self._rates(), strict=True), 1):
+            total += step(batch, rates)
             if self.device.type == "cpu" or done % _STEPS_BETWEEN_LOOKS == 0:
                 self._require_finite(total.item())
                 if time.perf_counter() - last_line > _SECONDS_BETWEEN_LINES:
@@ -189,28 +201,18 @@ class _Run:
         # The last step can ruin the weights after a sound loss.
         with torch.no_grad():
             self._require_finite(loss + torch.nn.utils.get_total_norm(self._floats()).item())
-        validation_loss, f1 = self._validate() if len(self.validation) else (None, None)
+        self.network.eval()
+        validation_loss, score = self.course.validate(self.device) or (None, None)
+        self._require_finite(validation_loss or 0.0)
         return Epoch(
             training_loss=loss,
             validation_loss=validation_loss,
-            macro_f1=f1,
+            score=score,
+            macro_f1=score if self.course.score_name == MACRO_F1 else None,
             steps=steps,
             images=steps * self.batch_size,
             seconds=seconds,
         )
-
-    def _validate(self) -> tuple[float, float]:
-        plan, examples = self.plan, self.validation
-        features = encode(self.network.encoder, examples.images, self.size, 1, self.device)
-        with torch.no_grad():
-            logits = self.network.head.eval()(
-                torch.from_numpy(features[:, 0]).to(self.device)
-            ).cpu()
-        labels = torch.tensor(examples.labels, dtype=torch.long)
-        losses = focal_loss(logits, labels, plan.focal_gamma, plan.label_smoothing).numpy()
-        loss = float(np.average(losses, weights=examples.weights))
-        self._require_finite(loss)
-        return loss, macro_f1(examples.labels, logits.argmax(dim=1).numpy(), examples.weights)
 
     def _require_finite(self, value: float) -> None:
         if not math.isfinite(value):
@@ -222,14 +224,16 @@ class _Run:
     def _shrink(self) -> None:
         self.batch_size, self.hold = max(memory.SMALLEST_BATCH, self.batch_size // 2), False
         log.warning("Out of memory; going on with %d images at a time.", self.batch_size)
+        self.course.load(self.device, hold=False)  # lets go of what it held
         self.network.zero_grad()
         gc.collect()
         torch.cuda.empty_cache()
 
     def _log(self, epoch: Epoch, seconds: float) -> None:
         score = "no validation plates"
-        if epoch.macro_f1 is not None:
-            score = f"validation loss {epoch.validation_loss:.3f}, macro F1 {epoch.macro_f1:.3f}"
+        if epoch.score is not None:
+            named = f"{self.course.score_name} {abs(epoch.score):.3f}"
+            score = f"validation loss {epoch.validation_loss:.3f}, {named}"
         left = seconds * (self.plan.epochs - len(self.history))
         time_left = (
             f"at most {left:.0f} s left" if left < 120 else f"at most {left / 60:.0f} min left"

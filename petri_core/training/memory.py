@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from petri_core.models.hardware import autocast
-from petri_core.models.network import Network
+from petri_core.models.network import Trainable
 
 SMALLEST_BATCH = 2  # batch normalisation needs two images
 _IMAGE_SHARE = 0.25
@@ -15,14 +15,14 @@ _ACTIVATION_SHARE = 0.6
 _CONTROL_GROUP = Path("/sys/fs/cgroup")
 
 
-def can_hold(photos: int, size: int, device: torch.device) -> bool:
+def can_hold(needed_bytes: int, device: torch.device) -> bool:
     """Whether to keep all training images on the card. A processor reads them where they are."""
     if device.type != "cuda":
         return False
-    return photos * size * size * 3 <= _IMAGE_SHARE * torch.cuda.mem_get_info(device)[0]
+    return needed_bytes <= _IMAGE_SHARE * torch.cuda.mem_get_info(device)[0]
 
 
-def affordable_batch(network: Network, size: int, batch: int, device: torch.device) -> int:
+def affordable_batch(network: Trainable, size: int, batch: int, device: torch.device) -> int:
     """A full card raises an error that can be caught, but Linux kills a process that overreaches.
 
     So on a processor, halve `batch` until what the backward pass keeps would fit.
@@ -53,7 +53,7 @@ def _field(path: Path, name: str) -> int:
     return int(words[words.index(name) + 1])
 
 
-def _kept_bytes(network: Network, size: int, batch: int) -> int:
+def _kept_bytes(network: Trainable, size: int, batch: int) -> int:
     kept: dict[int, int] = {}
 
     def note(tensor: Tensor) -> Tensor:

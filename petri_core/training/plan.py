@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import ClassVar, Literal, TypeVar
 
 from petri_core.errors import PetriError
 
@@ -42,7 +42,9 @@ class Augmentation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class Regime:
+    """How long and how fast any network learns."""
+
     epochs: int
     """The most epochs to run."""
     patience: int
@@ -51,19 +53,7 @@ class Plan:
     """Patience is counted only after the warm-up and after this many steps."""
     batch_size: int = 32
     """Images a step. The trainer halves it when memory runs out."""
-    draws_per_class: int | None = None
-    """Draws of each class an epoch. None is the paper's 500, scaled down for a small dataset."""
-    augmentation: Augmentation
-    """The random changes made to each image."""
-    cutmix: float = 0.4
-    """The chance that a batch gets CutMix."""
-    mixup: float = 0.3
-    """The chance that it gets MixUp instead."""
-    focal_gamma: float = 2.0
-    """The focal loss's exponent; 0 gives cross-entropy."""
-    label_smoothing: float = 0.1
-    """The share of each target that is spread over all classes."""
-    schedule: Literal["warm-restarts", "warm-up-cosine"]
+    schedule: Literal["warm-restarts", "warm-up-cosine", "constant"]
     """How the learning rates change over the run."""
     warm_up: float = 0.0
     """The share of `epochs` over which "warm-up-cosine" raises the rates."""
@@ -78,17 +68,49 @@ class Plan:
     compile: Literal["auto", "always", "never"] = "auto"
     """Whether to compile the blocks. "auto" does on a card, for a run that repays it."""
 
+    # Fixed for a kind of plan. As fields, they would change the training key of every model.
+    coupled_decay: ClassVar[bool] = False
+    """Whether the decay is added to the gradient instead, as in plain Adam."""
+    least_gain: ClassVar[float] = 0.0
+    """A score must rise by this much to renew the patience."""
+
     def __post_init__(self) -> None:
-        least = {"epochs": 1, "patience": 1, "batch_size": 2, "draws_per_class": 1, "seed": 0}
-        for field, floor in least.items():
-            value = getattr(self, field)
-            if value is not None and value < floor:
-                raise PetriError(f"{field} is {value}. Set it to {floor} or more.")
-        if min(self.cutmix, self.mixup) < 0 or self.cutmix + self.mixup > 1:
-            raise PetriError("cutmix and mixup are chances. Set them to add up to 1 or less.")
+        for field, floor in {"epochs": 1, "patience": 1, "batch_size": 2, "seed": 0}.items():
+            _require_at_least(field, getattr(self, field), floor)
         if not 0 <= self.warm_up < 1:
             raise PetriError(f"warm_up is {self.warm_up}. Set it to 0 or more, and under 1.")
 
+
+@dataclass(frozen=True, kw_only=True)
+class Plan(Regime):
+    """A plate classifier's regime, with its draws, augmentation and loss."""
+
+    draws_per_class: int | None = None
+    """Draws of each class an epoch. None is the paper's 500, scaled down for a small dataset."""
+    augmentation: Augmentation
+    """The random changes made to each image."""
+    cutmix: float = 0.4
+    """The chance that a batch gets CutMix."""
+    mixup: float = 0.3
+    """The chance that it gets MixUp instead."""
+    focal_gamma: float = 2.0
+    """The focal loss's exponent; 0 gives cross-entropy."""
+    label_smoothing: float = 0.1
+    """The share of each target that is spread over all classes."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_at_least("draws_per_class", self.draws_per_class, 1)
+        if min(self.cutmix, self.mixup) < 0 or self.cutmix + self.mixup > 1:
+            raise PetriError("cutmix and mixup are chances. Set them to add up to 1 or less.")
+
+
+def _require_at_least(field: str, value: int | None, floor: int) -> None:
+    if value is not None and value < floor:
+        raise PetriError(f"{field} is {value}. Set it to {floor} or more.")
+
+
+AnyRegime = TypeVar("AnyRegime", bound=Regime)
 
 SCRATCH = Plan(
     epochs=60,
@@ -136,7 +158,7 @@ FINE_TUNE = Plan(
 )
 
 
-def continued(plan: Plan) -> Plan:
+def continued(plan: AnyRegime) -> AnyRegime:
     """The shorter plan for a network that starts from its last version.
 
     It always warms up: the optimiser is new, and full rates at once would undo what was learnt.

@@ -2,14 +2,16 @@
 
 import math
 
-from petri_core.training.plan import Plan
+from petri_core.training.plan import Regime
 
 FIRST_RESTART = 60
 """In epochs. Each later cycle is twice as long as the one before."""
 
 
-def learning_rate(plan: Plan, peak: float, epoch: float) -> float:
+def learning_rate(plan: Regime, peak: float, epoch: float) -> float:
     """The rate of a group with this peak, after `epoch` epochs, which need not be whole."""
+    if plan.schedule == "constant":
+        return peak
     if plan.schedule == "warm-restarts":
         # A plan that ends before the first restart still gets to the bottom of its cosine.
         cycle = min(FIRST_RESTART, plan.epochs)
@@ -22,7 +24,7 @@ def learning_rate(plan: Plan, peak: float, epoch: float) -> float:
     return _cosine(peak, plan.final_rate, (epoch - rising) / (plan.epochs - rising))
 
 
-def warm_up_epochs(plan: Plan) -> float:
+def warm_up_epochs(plan: Regime) -> float:
     return plan.warm_up * plan.epochs if plan.schedule == "warm-up-cosine" else 0.0
 
 

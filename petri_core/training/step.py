@@ -5,20 +5,15 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from typing import Any, Generic
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from petri_core.models.hardware import autocast, is_out_of_memory
-from petri_core.models.network import Network
-from petri_core.models.views import to_input
-from petri_core.training.augment import augment, mix
-from petri_core.training.batches import Batch
-from petri_core.training.chances import Changes, Mixes
 from petri_core.training.compiling import CompiledBlocks
-from petri_core.training.losses import focal_loss
+from petri_core.training.course import Batch, Course
 from petri_core.training.optimiser import Optimiser
-from petri_core.training.plan import Plan
 
 log = logging.getLogger(__name__)
 
@@ -27,26 +22,22 @@ STEPS_THAT_REPAY_A_GRAPH = 20
 SECONDS_THAT_REPAY_COMPILING = 240
 
 
-def _prepare(images: Tensor, changes: Changes, mixes: Mixes) -> tuple[Tensor, Tensor]:
-    inputs = to_input(images, images.shape[1]).contiguous()
-    inputs, own_share = mix(augment(inputs, changes), mixes)
-    return inputs.contiguous(memory_format=torch.channels_last), own_share
-
-
-class Step:
+class Step(Generic[Batch]):
     """Call it with a batch to train on it. It returns the loss without waiting for the device."""
 
-    def __init__(self, network: Network, optimiser: Optimiser, plan: Plan) -> None:
-        self._network, self._optimiser, self._plan = network, optimiser, plan
-        self._prepare = _prepare
+    def __init__(self, course: Course[Batch], optimiser: Optimiser, device: torch.device) -> None:
+        self._course, self._network, self._optimiser = course, course.network, optimiser
+        self._device, self._prepare = device, course.prepare
         self._blocks: CompiledBlocks | None = None
-        self._graph: tuple[torch.cuda.CUDAGraph, Batch, Tensor] | None = None
+        self._graph: tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor] | None = None
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def __call__(self, batch: Batch, rates: Tensor) -> Tensor:
+        """`rates` holds one learning rate for each of the network's groups."""
+        self._optimiser.rates.copy_(rates)
         if self._graph is None:
             return self._run(batch)
         graph, recorded, loss = self._graph
-        for target, source in zip(recorded.tensors(), batch.tensors(), strict=True):
+        for target, source in zip(recorded, _tensors(batch), strict=True):
             target.copy_(source)
         graph.replay()
         return loss
@@ -58,10 +49,10 @@ class Step:
 
     def speed_up(self, sample: Batch, steps: int) -> None:
         """Take up whatever `steps` more steps will repay. The network learns nothing from this."""
-        on_card = sample.images.is_cuda
+        on_card = self._device.type == "cuda"
         wants_graph = on_card and steps >= STEPS_THAT_REPAY_A_GRAPH
-        wants_compiling = self._plan.compile == "always"
-        if self._plan.compile == "auto" and wants_graph:
+        wants_compiling = self._course.plan.compile == "always"
+        if self._course.plan.compile == "auto" and wants_graph:
             self._rehearse(sample)  # the first pass loads and chooses kernels
             wants_compiling = steps * self._rehearse(sample) > SECONDS_THAT_REPAY_COMPILING
         if wants_compiling:
@@ -71,20 +62,16 @@ class Step:
 
     def _run(self, batch: Batch) -> Tensor:
         loss = self._differentiate(batch)
-        self._optimiser.step(batch.rates)
+        self._optimiser.step()
         return loss
 
     def _differentiate(self, batch: Batch) -> Tensor:
         self._network.zero_grad()
         with self._blocks.in_place() if self._blocks else nullcontext(), _tuned_convolutions():
-            inputs, own_share = self._prepare(batch.images, batch.changes, batch.mixes)
-            with autocast(inputs.device):
-                logits = self._network(inputs)
-            own, other = (
-                focal_loss(logits, labels, self._plan.focal_gamma, self._plan.label_smoothing)
-                for labels in (batch.labels, batch.labels[batch.mixes.partner])
-            )
-            loss = torch.lerp(other, own, own_share).mean()
+            inputs, targets = self._prepare(batch)
+            with autocast(self._device):
+                outputs = self._network(inputs)
+            loss = self._course.loss(outputs, targets)
             loss.backward()
         return loss.detach()
 
@@ -98,10 +85,10 @@ class Step:
     def _compile(self, sample: Batch) -> None:
         log.info("Compiling the network's blocks, which takes about a minute.")
         try:
-            self._blocks = CompiledBlocks(self._network, sample.images.device)
-            if sample.images.is_cuda:
-                self._prepare = torch.compile(_prepare, dynamic=False)
-            self._rehearse(sample.clone())
+            self._blocks = CompiledBlocks(self._network, self._device)
+            if self._device.type == "cuda":
+                self._prepare = torch.compile(self._course.prepare, dynamic=False)
+            self._rehearse(_cloned(sample))
             # Fused bfloat16 rounds differently, which breaks some layers of some backbones.
             gradients = [p.grad for p in self._network.parameters() if p.grad is not None]
             torch.nn.utils.get_total_norm(gradients, error_if_nonfinite=True)
@@ -109,10 +96,10 @@ class Step:
             if is_out_of_memory(error):
                 raise
             log.warning("Compiling failed, so training goes on without: %s", _summary(error))
-            self._blocks, self._prepare = None, _prepare
+            self._blocks, self._prepare = None, self._course.prepare
 
     def _capture(self, sample: Batch) -> None:
-        recorded, stream = sample.clone(), torch.cuda.Stream()
+        recorded, stream = _cloned(sample), torch.cuda.Stream()
         torch.cuda.synchronize()
         try:
             with torch.cuda.stream(stream):
@@ -131,11 +118,19 @@ class Step:
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
             loss = self._run(recorded)
-        self._graph = graph, recorded, loss
+        self._graph = graph, _tensors(recorded), loss
+
+
+def _tensors(batch: Any) -> list[Tensor]:
+    return [batch] if isinstance(batch, Tensor) else [t for part in batch for t in _tensors(part)]
+
+
+def _cloned(batch: Any) -> Any:
+    return batch.clone() if isinstance(batch, Tensor) else type(batch)(*map(_cloned, batch))
 
 
 @contextmanager
-def _buffers_kept(network: Network) -> Iterator[None]:
+def _buffers_kept(network: nn.Module) -> Iterator[None]:
     before = [buffer.clone() for buffer in network.buffers()]
     try:
         yield

@@ -11,6 +11,7 @@ from petri_core.errors import PetriError
 from petri_core.models.views import encode
 from petri_core.training import memory, step
 from petri_core.training.chances import draw_changes, draw_mixes
+from petri_core.training.classification import Classification, Photos
 from petri_core.training.loop import train
 from petri_core.training.plan import FINE_TUNE, SCRATCH
 from tests.training.toys import QUICK, SIZE, accuracy, real_network, tinted, toy_network, weights_of
@@ -93,10 +94,11 @@ def test_compiled_augmentation_on_a_card_equals_the_plain_one_on_a_processor():
     changes = draw_changes(FINE_TUNE.augmentation, 64, 48, rng)
     mixes = draw_mixes(0.4, 0.3, 8, 8, 48, rng)
     moved = [type(values)(*(t.cuda() for t in values)) for values in (changes, mixes)]
+    labels, prepare = torch.arange(64), Classification.prepare
 
-    compiled = torch.compile(step._prepare, dynamic=False)(images.cuda(), *moved)
+    compiled = torch.compile(prepare, dynamic=False)(Photos(images.cuda(), labels.cuda(), *moved))
 
-    expected = step._prepare(images, changes, mixes)
+    expected = prepare(Photos(images, labels, changes, mixes))
     torch.testing.assert_close(compiled, expected, atol=1e-3, rtol=0, check_device=False)
 
 
