@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from petri_cli import explain, models, photos, report, services, setup, upkeep
+from petri_cli import counting, explain, models, photos, report, services, setup, upkeep
 from petri_core.errors import PetriError, explained
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (photos, models, report, explain, services, upkeep, setup):
+for group in (photos, counting, models, report, explain, services, upkeep, setup):
     app.add_typer(group.app)
 
 

@@ -2,19 +2,20 @@
 
 import getpass
 from dataclasses import asdict
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from petri_cli.output import AsJson, print_account, print_rows
 from petri_cli.photos import score_waiting
+from petri_core import tasks
 from petri_core.errors import PetriError
 
 app = typer.Typer()
 
 Task = Annotated[
-    Literal["classify", "dish"],
-    typer.Option(help="classify labels plates; dish finds the dish in a photo."),
+    tasks.Task,
+    typer.Option(help="classify labels plates; dish finds the dish; count counts colonies."),
 ]
 Models = Annotated[
     list[str] | None, typer.Option("--model", metavar="NAME", help="Repeat it for several.")

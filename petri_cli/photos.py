@@ -18,7 +18,7 @@ StoredPhoto = Annotated[str, typer.Argument(help="Its name, its path in the buck
 
 @app.command()
 def add(
-    area: Literal["labelled", "unlabelled", "outlines"],
+    area: Literal["labelled", "unlabelled", "outlines", "colonies"],
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...")],
     label: Annotated[str, typer.Option(help="The class of all these photos.")] = "",
 ) -> None:
@@ -38,18 +38,12 @@ def score_waiting(
     everything: Annotated[bool, typer.Option("--all", help="Score every photo again.")] = False,
 ) -> None:
     """Score the photos that are waiting under unlabelled/."""
-    from petri_core.intake.catalogue import take_in
     from petri_core.lab import open_lab
-    from petri_core.reports.results import write_results
-    from petri_core.reports.runs import scoring_account
-    from petri_core.scoring.batch import queue_all, score_due
+    from petri_core.scoring.round import score_round
 
     lab = open_lab()
     with lab.db.lock("score"):
-        intake = take_in(lab)
-        if everything:
-            queue_all(lab)
-        print_account(scoring_account(intake, score_due(lab), write_results(lab)))
+        print_account(score_round(lab, everything))
 
 
 @app.command()
@@ -131,17 +125,17 @@ def separate(
 
 @app.command()
 def export(
-    what: Literal["review", "predictions", "labels", "outlines"],
+    what: Literal["review", "predictions", "counts", "labels", "outlines"],
     out: Annotated[
         Path | None,
         typer.Option(
-            help="review: .xlsx, or .json for Label Studio. predictions, labels: .xlsx or .csv. "
-            "outlines: a folder."
+            help="review: .xlsx, or .json for Label Studio. outlines: a folder. "
+            "The others: .xlsx or .csv."
         ),
     ] = None,
     limit: Annotated[int, typer.Option(min=0, help="The most doubtful plates, or outlines.")] = 100,
 ) -> None:
-    """Write plates to review, answers, labels, or outlines to correct in labelme."""
+    """Write plates to review, answers, counts, labels, or outlines to correct in labelme."""
     from petri_core.lab import open_lab
     from petri_core.reports import exports
 

@@ -6,6 +6,7 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from petri_core.errors import PetriError
+from petri_core.intake.keys import AREAS
 from petri_core.settings import Settings, home, load_settings
 from petri_core.storage.bucket import Bucket, FolderBucket
 from petri_core.storage.database import Database
@@ -51,7 +52,7 @@ def database_url(settings: Settings) -> URL:
 def open_bucket(settings: Settings) -> Bucket:
     """Creates it on first use."""
     if not settings.s3_endpoint:
-        for area in ("labelled", "unlabelled", "outlines"):
+        for area in AREAS:
             (home() / "bucket" / area).mkdir(parents=True, exist_ok=True)
         return FolderBucket(home() / "bucket")
     from petri_core.storage.s3 import S3Bucket

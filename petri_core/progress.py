@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,9 +17,14 @@ QUIET_SECONDS = 10
 MAX_THREADS = 16
 
 
+def cores() -> int:
+    """Those that this process may use, where the system tells."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 def in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Decoding and OpenCV release the interpreter. Two spare threads overlap the downloads."""
-    with ThreadPoolExecutor(min(MAX_THREADS, (os.cpu_count() or 1) + 2)) as pool:
+    with ThreadPoolExecutor(min(MAX_THREADS, cores() + 2)) as pool:
         return list(pool.map(work, items))
 
 

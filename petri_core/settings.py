@@ -30,6 +30,7 @@ from tzlocal import get_localzone_name
 
 from petri_core.errors import PetriError
 from petri_core.promotion.rules import GateRules
+from petri_core.text import fold
 
 # PETRI_REAL_PLATES is read by the tests and benchmarks.
 OTHER_VARIABLES = {"home", "real_plates"}
@@ -70,6 +71,15 @@ class DishSettings(Section):
     epochs: int | None = Field(None, ge=1)
     """Unset follows from the number of photos."""
     size: int = Field(320, ge=64, multiple_of=32)
+
+
+class CountSettings(Section):
+    models: list[str] = []
+    """The counters of every night. Empty chooses by whether the `gpu` pool has a card."""
+    density_steps: int | None = Field(None, ge=1)
+    """Unset follows from the number of plates."""
+    microbianet_epochs: int | None = Field(None, ge=1)
+    """Unset is the paper's 500, or fewer by its stopping rule."""
 
 
 class Settings(BaseSettings):
@@ -124,6 +134,9 @@ class Settings(BaseSettings):
     join_same_dishes: bool = True
     """Whether labelled photos that show one dish count as one plate without a plate id."""
 
+    merge_classes: dict[str, list[str]] = {}
+    """Classes that models take as one, by its name. The labels stay, so this can be undone."""
+
     models: Annotated[list[str], NoDecode] = []
     """The models of every night. Empty chooses by whether the `gpu` pool has a card."""
     weights_folder: Path | None = None
@@ -136,10 +149,13 @@ class Settings(BaseSettings):
     training: TrainingSettings = TrainingSettings()
     model: dict[str, ModelSettings] = {}
     dish: DishSettings = DishSettings()
+    count: CountSettings = CountSettings()
     gate: GateRules = GateRules()
     report: bool = True
     """Whether each retrain writes its HTML report."""
 
+    count_colonies: bool = False
+    """Whether scoring also counts the colonies of the photos under unlabelled/."""
     unreviewed_accuracy: float = Field(0.95, ge=0, lt=1)
     """How often answers that need no review must be right. 0 calls no answer unsure."""
     rescore_days: int = Field(7, ge=0)
@@ -163,6 +179,20 @@ class Settings(BaseSettings):
     @classmethod
     def _names(cls, value: Any) -> Any:
         return re.findall(r"[^\s,\[\]\"']+", value) if isinstance(value, str) else value
+
+    @field_validator("merge_classes")
+    @classmethod
+    def _merges(cls, value: dict[str, list[str]]) -> dict[str, list[str]]:
+        merged_into: dict[str, str] = {}
+        for whole, parts in value.items():
+            if not parts or not all(
+                name.strip() and name.isprintable() for name in (whole, *parts)
+            ):
+                raise ValueError('needs lines such as "A or B" = ["A", "B"]')
+            for name in (whole, *parts):
+                if merged_into.setdefault(fold(name), whole) != whole:
+                    raise ValueError(f"has {name} in two lines. A class can join only one")
+        return value
 
     @field_validator("s3_endpoint", "server_url")
     @classmethod
@@ -252,7 +282,7 @@ def _complaints(error: ValidationError) -> Iterator[str]:
 
 
 def _no_such_setting(key: str) -> str:
-    sections = Settings, ModelSettings, DishSettings
+    sections = Settings, ModelSettings, DishSettings, CountSettings
     known = {name for section in sections for name in section.model_fields} | set(vars(GateRules()))
     if key.lower() in known:
         return "is a setting, but not in this place or spelling."

@@ -1,6 +1,25 @@
-"""Counts and lists, as they read in a sentence."""
+"""Text as people read it: names that look the same, and counts and lists in a sentence."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
+
+_INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
+# A hyphen at the end is a sign (Gram-), and a mark between digits is part of a number (1.5).
+_SEPARATOR = re.compile(r"(?<!\d)[._ ]|[._ ](?!\d)|(?<=[^\W\d])-(?=\w)")
+
+
+def tidy(text: str) -> str:
+    """Without the differences that nobody can see."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def fold(name: str) -> str:
+    return tidy(name).casefold()
+
+
+def bare(name: str) -> str:
+    return _SEPARATOR.sub("", fold(name))
 
 
 def counted(number: int, noun: str) -> str:

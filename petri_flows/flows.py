@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Literal
 
 from prefect import flow
 
@@ -19,12 +18,11 @@ from petri_core.promotion.comparison import compare, promote_winner
 from petri_core.promotion.evaluation import evaluate
 from petri_core.promotion.registry import tell_of_changes
 from petri_core.reports.account import Account, figure
-from petri_core.reports.night import METRIC_NAMES, night_account, record_night, recording_failure
+from petri_core.reports.night import night_account, record_night, recording_failure
 from petri_core.reports.page.publish import publish_report
-from petri_core.reports.results import write_results
-from petri_core.reports.runs import scoring_account
 from petri_core.review.joining import join_same_dishes
-from petri_core.scoring.batch import queue_all, score_due
+from petri_core.scoring.round import score_round
+from petri_core.tasks import METRICS, Task
 from petri_flows import children
 from petri_flows.history import on_schedule, skip_missed_runs
 from petri_flows.notices import tell, tell_retrained
@@ -36,7 +34,7 @@ log = logging.getLogger(__name__)
 @flow(flow_run_name="retrain {task}")
 @accounted
 def retrain(
-    task: Literal["classify", "dish"] = "classify",
+    task: Task = "classify",
     models: list[str] = [],  # noqa: B006  Prefect's form needs a plain default
     every_night: bool = False,
     from_scratch: bool = False,
@@ -45,7 +43,8 @@ def retrain(
 
     Args:
         task: Leave it at "classify" for the model that labels plates. "dish" trains the one that
-            finds the dish in a photo, from the outlines under outlines/.
+            finds the dish in a photo, from the outlines under outlines/. "count" trains the one
+            that counts colonies, from the boxes, points and segments under colonies/.
         models: The kinds of model to try. Leave it empty for the lab's usual ones. dinov2-probe
             takes minutes; the others need a graphics card or many hours.
         every_night: Keep this choice of models for every night. With none chosen, nights go back
@@ -66,9 +65,11 @@ def retrain(
         intake = step(take_in)(lab)
         step(join_same_dishes)(lab)
         snapshot = step(freeze)(lab, task)
+        if task == "count" and not snapshot.examples and in_prefect() and on_schedule():
+            return Account("There are no labels under colonies/ to learn from.", idle=True)
         comparison = None
         if not snapshot.shortfall():
-            candidates = _train_all(lab, snapshot, chosen, from_scratch)
+            candidates = _train_all(lab, snapshot, chosen, from_scratch) if snapshot.teaches else []
             comparison = step(compare)(lab, snapshot, candidates)
             step(promote_winner)(lab, comparison)
         account = then_score(step(night_account)(lab, intake, snapshot, comparison))
@@ -113,7 +114,7 @@ def train(order: Order) -> Account:
     start = f"continuing from {model.parent}" if model.parent else "from the start"
     return Account(
         f"{model.version} was trained {start} in {model.seconds:.0f} s, on {where}. "
-        f"Its {METRIC_NAMES[model.task]} is {figure(model.validation_score) or 'unknown'} on "
+        f"Its {METRICS[model.task].name} is {figure(model.validation_score) or 'unknown'} on "
         f"validation plates and {figure(held_out.value)} on held-out ones."
     )
 
@@ -121,7 +122,7 @@ def train(order: Order) -> Account:
 @flow(flow_run_name="score")
 @accounted
 def score(everything: bool = False) -> Account:
-    """Takes in new uploads, and has the champion score the photos under unlabelled/.
+    """Takes in new uploads, and has the champions score the photos under unlabelled/.
 
     Args:
         everything: Also score again the photos that have an answer already.
@@ -132,11 +133,7 @@ def score(everything: bool = False) -> Account:
             return Account("Another run is scoring, so this one was skipped.", idle=True)
         if in_prefect():
             tell_of_changes(lab, partial(tell, "the champion has changed", once=False))
-        intake = step(take_in)(lab)
-        if everything:
-            step(queue_all)(lab)
-        scoring = step(score_due)(lab)
-        return scoring_account(intake, scoring, step(write_results)(lab))
+        return score_round(lab, everything, step)
 
 
 def then_score(account: Account) -> Account:

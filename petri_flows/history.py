@@ -28,12 +28,14 @@ def on_schedule() -> bool:
 def skip_missed_runs() -> None:
     """After an outage every missed run is due at once, and this one does the work of all."""
     missed = {"deployment_id": {"any_": [deployment.id]}, "tags": {"all_": [SCHEDULED]}}
+    task = flow_run.parameters.get("task", "classify")
     skipped: Any = Cancelled(name="Skipped", message="It was missed; another run did its work.")
     with get_client(sync_client=True) as client:
         for run in _due_before(
             client, timedelta(), state={"type": {"any_": ["SCHEDULED"]}}, **missed
         ):
-            client.set_flow_run_state(run.id, skipped)
+            if run.parameters.get("task", "classify") == task:  # each task has its own night
+                client.set_flow_run_state(run.id, skipped)
 
 
 def forget_old_runs() -> int:

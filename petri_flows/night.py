@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from petri_core.candidates.lineup import choose
 from petri_core.errors import PetriError
-from petri_core.intake.snapshot import Task
 from petri_core.lab import Lab
 from petri_core.reports.account import Account
 from petri_core.storage.database import noted
+from petri_core.tasks import Task
 from petri_flows.server import point_at, running_server
 
 

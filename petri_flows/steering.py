@@ -1,6 +1,6 @@
 """What staff decide by hand. Each docstring is the help that they read in the Prefect UI."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from prefect import flow
 from prefect.runtime import flow_run
@@ -12,6 +12,7 @@ from petri_core.promotion import registry
 from petri_core.reports.account import Account
 from petri_core.reports.review import review_items, review_sheet
 from petri_core.storage.tables import now
+from petri_core.tasks import Task
 from petri_core.text import counted
 from petri_flows.flows import then_score
 from petri_flows.steps import accounted, step
@@ -36,11 +37,11 @@ def promote(version: str, pin: bool = False, reason: str = "") -> Account:
 
 @flow(flow_run_name="roll back {task}")
 @accounted
-def rollback(task: Literal["classify", "dish"] = "classify", reason: str = "") -> Account:
+def rollback(task: Task = "classify", reason: str = "") -> Account:
     """Withdraws the champion, restores and pins the one before, and corrects its answers.
 
     Args:
-        task: `classify` is the model that labels plates; `dish` the one that finds the dish.
+        task: `classify` labels plates, `dish` finds the dish, and `count` counts colonies.
         reason: Why, for the history.
     """
     decision = registry.rollback(step(open_lab)(), task, by=_who(), reason=reason)
@@ -49,11 +50,11 @@ def rollback(task: Literal["classify", "dish"] = "classify", reason: str = "") -
 
 @flow(flow_run_name="pin {task}")
 @accounted
-def pin(task: Literal["classify", "dish"] = "classify", reason: str = "") -> Account:
+def pin(task: Task = "classify", reason: str = "") -> Account:
     """Keeps the champion as it is. Nights still train and compare, but promote nothing.
 
     Args:
-        task: `classify` is the model that labels plates; `dish` the one that finds the dish.
+        task: `classify` labels plates, `dish` finds the dish, and `count` counts colonies.
         reason: Why, for the history.
     """
     return Account(registry.set_pin(step(open_lab)(), task, True, by=_who(), reason=reason).reason)
@@ -61,11 +62,11 @@ def pin(task: Literal["classify", "dish"] = "classify", reason: str = "") -> Acc
 
 @flow(flow_run_name="unpin {task}")
 @accounted
-def unpin(task: Literal["classify", "dish"] = "classify", reason: str = "") -> Account:
+def unpin(task: Task = "classify", reason: str = "") -> Account:
     """Lets nights replace the champion again.
 
     Args:
-        task: `classify` is the model that labels plates; `dish` the one that finds the dish.
+        task: `classify` labels plates, `dish` finds the dish, and `count` counts colonies.
         reason: Why, for the history.
     """
     return Account(registry.set_pin(step(open_lab)(), task, False, by=_who(), reason=reason).reason)

@@ -20,7 +20,7 @@ from petri_core.intake.snapshot import Snapshot, load_snapshot
 from petri_core.intake.splits import TRAIN, VALIDATION
 from petri_core.lab import Lab
 from petri_core.models.bundle import Bundle
-from petri_core.models.choices import Probe, Segmenter, Trained
+from petri_core.models.choices import Ensemble, Probe, Svm, Trained
 from petri_core.promotion.registry import find_model
 from petri_core.promotion.store import load_bundle, store_bundle
 from petri_core.scoring.features import StoredPhotos
@@ -57,7 +57,7 @@ def train_candidate(lab: Lab, order: Order) -> Model:
             "for it. Give every worker the same petri.toml and version, and run `retrain` again."
         )
     finder = load_bundle(lab, find_model(lab, order.finder))
-    continues = isinstance(spec, Trained | Segmenter)
+    continues = not isinstance(spec, Probe | Svm | Ensemble)
     parent, parent_bundle = (continues and find_parent(lab, order, snapshot, finder)) or (
         None,
         None,

@@ -14,7 +14,8 @@ from petri_core.candidates.job import Job
 from petri_core.candidates.lineup import builds_on, specs, waves
 from petri_core.errors import PetriError, UnavailableError
 from petri_core.intake.classes import ClassNames
-from petri_core.intake.snapshot import Example, Task, current_examples
+from petri_core.intake.colonies import SEGMENT
+from petri_core.intake.snapshot import Example, current_examples
 from petri_core.intake.splits import TRAIN, VALIDATION
 from petri_core.lab import Lab
 from petri_core.models.bundle import Bundle
@@ -23,6 +24,7 @@ from petri_core.promotion.evaluation import answers_for, task_score
 from petri_core.promotion.registry import champion_model
 from petri_core.promotion.store import load_bundle
 from petri_core.scoring.features import StoredPhotos
+from petri_core.tasks import Task
 
 log = logging.getLogger(__name__)
 
@@ -116,6 +118,7 @@ def _with_validation(examples: Sequence[Example], random: np.random.Generator) -
     fold_of = deal(examples, INNER_FOLDS, random)
     trainable = {example.label for example in examples if fold_of[example.plate]}
     needed = {example.plate for example in examples if example.label not in trainable}
+    needed |= {example.plate for example in examples if example.label == SEGMENT}
     return [
         replace(e, split=TRAIN if fold_of[e.plate] or e.plate in needed else VALIDATION)
         for e in examples

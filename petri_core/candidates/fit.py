@@ -2,7 +2,16 @@
 
 from petri_core.candidates.job import Job
 from petri_core.models.bundle import Bundle
-from petri_core.models.choices import Ensemble, Probe, Segmenter, Spec, Svm, Trained
+from petri_core.models.choices import (
+    Cardinality,
+    Density,
+    Ensemble,
+    Probe,
+    Segmenter,
+    Spec,
+    Svm,
+    Trained,
+)
 
 
 def fit(job: Job, spec: Spec) -> Bundle:
@@ -27,3 +36,11 @@ def fit(job: Job, spec: Spec) -> Bundle:
             from petri_core.candidates.outlining import fit_segmenter
 
             return fit_segmenter(job, spec)
+        case Density():
+            from petri_core.candidates.counters import fit_density
+
+            return fit_density(job, spec)
+        case Cardinality():
+            from petri_core.candidates.counters import fit_cardinality
+
+            return fit_cardinality(job, spec)

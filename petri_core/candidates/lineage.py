@@ -53,14 +53,15 @@ def find_parent(
     except PetriError as error:
         log.warning(f"Starting afresh. {error}")
         return None
-    taught = {example.sha256: (names.name(example.label), example.outline) for example in learnt}
-    today = {example.sha256: (example.label, example.outline) for example in snapshot.examples}
+    name = names.name if order.task == "classify" else str
+    taught = {e.sha256: (name(e.label), e.outline, e.colonies) for e in learnt}
+    today = {e.sha256: (e.label, e.outline, e.colonies) for e in snapshot.examples}
     changed = sum(today.get(sha256) != lesson for sha256, lesson in taught.items())
     settings = json.loads(json.dumps(described(lab.settings, order.task, order.model)))
     reasons = {
         "its settings have changed": bundle.manifest.training["settings"] != settings,
         "the dish finder has changed": (
-            order.task == "classify" and bundle.manifest.finder != finder.manifest.finder
+            order.task != "dish" and bundle.manifest.finder != finder.manifest.finder
         ),
         f"it has been continued for {lab.settings.fresh_start_days} days": (
             now() - root.trained_at >= timedelta(days=lab.settings.fresh_start_days)
@@ -73,5 +74,5 @@ def find_parent(
         log.info(f"Starting afresh, not from {parent.version}: {reason}.")
         return None
     log.info(f"Continuing from {parent.version}.")
-    classes = [names.name(name) for name in bundle.manifest.classes]
+    classes = [name(known) for known in bundle.manifest.classes]
     return parent.version, Bundle(replace(bundle.manifest, classes=classes), bundle.read)

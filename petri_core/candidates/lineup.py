@@ -6,12 +6,14 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from petri_core.errors import PetriError
-from petri_core.intake.snapshot import Task
 from petri_core.models.choices import (
     CLASSIFIERS,
+    COUNTERS,
     SEGMENTER,
     WITH_CARD,
     WITHOUT_CARD,
+    Cardinality,
+    Density,
     Ensemble,
     Probe,
     Segmenter,
@@ -20,6 +22,7 @@ from petri_core.models.choices import (
     Trained,
 )
 from petri_core.settings import ModelSettings, Settings, TrainingSettings
+from petri_core.tasks import Task
 from petri_core.text import listed
 
 
@@ -27,6 +30,11 @@ def specs(settings: Settings, task: Task) -> dict[str, Spec]:
     """Every model that can be chosen, cheapest first."""
     if task == "dish":
         return {SEGMENTER: Segmenter(**settings.dish.model_dump())}
+    if task == "count":
+        return {
+            "density": Density(steps=settings.count.density_steps),
+            "microbianet": Cardinality(epochs=settings.count.microbianet_epochs),
+        }
     starts = dict(CLASSIFIERS)
     for name, changes in settings.model.items():
         if name not in CLASSIFIERS:
@@ -42,6 +50,8 @@ def choose(settings: Settings, task: Task, names: Sequence[str], *, card: bool) 
     known = specs(settings, task)
     if task == "dish":
         defaults = [SEGMENTER]
+    elif task == "count":  # MicrobiaNet starts from nothing, which takes a processor hours
+        defaults = settings.count.models or (COUNTERS if card else ["density"])
     else:
         defaults = settings.models or (WITH_CARD if card else WITHOUT_CARD)
     chosen = set(names or defaults)

@@ -7,13 +7,14 @@ from sqlalchemy import select
 
 from petri_core.candidates.lineup import builds_on, described, specs
 from petri_core.fingerprint import fingerprint
-from petri_core.intake.snapshot import Snapshot, Task, digest
+from petri_core.intake.snapshot import Snapshot, digest
 from petri_core.intake.splits import TRAIN, VALIDATION
 from petri_core.lab import Lab
 from petri_core.models.choices import Ensemble, Svm
 from petri_core.promotion.registry import champion_model, descendants
 from petri_core.settings import Settings
 from petri_core.storage.tables import Model
+from petri_core.tasks import Task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +88,7 @@ def training_key(
     settings: Settings, snapshot: Snapshot, name: str, finder: str, sources: Sequence[str]
 ) -> str:
     data = digest(snapshot.part(TRAIN, VALIDATION))
-    prepared_by = finder if snapshot.task == "classify" else None
+    prepared_by = None if snapshot.task == "dish" else finder
     return fingerprint(name, data, described(settings, snapshot.task, name), prepared_by, sources)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from petri_core.lab import Lab
-from petri_core.models.choices import CLASSIFIERS, SEGMENTER
+from petri_core.models.choices import CLASSIFIERS, COUNTERS, SEGMENTER
 from petri_core.storage.database import note, noted
 from petri_core.text import listed
 
@@ -12,7 +12,8 @@ def usual_models(lab: Lab, task: str) -> list[str]:
     with lab.db.reading() as session:
         names = noted(session, f"usual {task}").get("names", [])
     # One of the lab's own models may have been taken out of the settings since.
-    return [name for name in names if name in (*CLASSIFIERS, SEGMENTER, *lab.settings.model)]
+    known = (*CLASSIFIERS, SEGMENTER, *COUNTERS, *lab.settings.model)
+    return [name for name in names if name in known]
 
 
 def keep_choice(lab: Lab, task: str, names: Sequence[str]) -> str:

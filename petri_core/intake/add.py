@@ -10,13 +10,13 @@ from petri_core.errors import PetriError, UnreadableError
 from petri_core.fingerprint import sha256
 from petri_core.intake.catalogue import take_in
 from petri_core.intake.claims import candidate_folders
-from petri_core.intake.classes import tidy
 from petri_core.intake.keys import comparable, is_litter, kind_of, original, twin
 from petri_core.intake.limits import check_file
 from petri_core.lab import Lab
 from petri_core.progress import Progress
 from petri_core.storage.bucket import files_below
 from petri_core.storage.tables import Companion
+from petri_core.text import tidy
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def add_files(lab: Lab, area: str, paths: Sequence[Path], label: str = "") -> Ad
     for path in paths:
         if not path.exists():
             raise PetriError(f"There is no file or folder {path}.")
-    groups = [group for group in _groups(paths) if group]
+    groups = [group for group in _groups(paths, folder) if group]
     if not groups:
         raise PetriError(f"There are no files in {', '.join(map(str, paths))}.")
     copier = _Copier(lab, area, sum(map(len, groups)))
@@ -59,14 +59,14 @@ def _folder(area: str, label: str) -> str:
     return f"{area}/{tidy(label)}"
 
 
-def _groups(paths: Sequence[Path]) -> Iterator[list[tuple[str, Path]]]:
+def _groups(paths: Sequence[Path], folder: str) -> Iterator[list[tuple[str, Path]]]:
     """Files that belong together: each folder's contents, and loose files from one folder."""
     loose = defaultdict(list)
     for path in paths:
         if path.is_dir():
             named = ((file.relative_to(path).as_posix(), file) for file in files_below(path))
-            yield [(name, file) for name, file in named if not is_litter(name)]
-        elif not is_litter(path.name):
+            yield [(name, file) for name, file in named if not is_litter(f"{folder}/{name}")]
+        elif not is_litter(f"{folder}/{path.name}"):
             loose[path.parent].append((path.name, path))
     yield from loose.values()
 

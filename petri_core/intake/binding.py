@@ -1,4 +1,4 @@
-"""Binds sheet rows and outlines to the photo that each first matches."""
+"""Binds sheet rows, outlines and marks to the photo that each first matches."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -17,6 +17,7 @@ from petri_core.intake.matching import PhotoIndex
 from petri_core.storage.tables import Companion, Photo, SheetRow, Upload
 from petri_core.text import counted, listed
 
+LABEL_AREAS = ("labelled", "unlabelled")
 ROWS_NAMED = 10
 ONE_UPLOAD = timedelta(days=3)
 
@@ -27,16 +28,22 @@ def bind(session: Session, uploads: Collection[Upload], rows: Sequence[SheetRow]
     companions = defaultdict(set)
     for companion in session.scalars(select(Companion)):
         companions[companion.sheet].add(companion.photo)
-    binder = _RowBinder(session, uploads, rows, present, companions)
+    labels, counts = (
+        _RowBinder(session, uploads, rows, present, companions, areas)
+        for areas in (LABEL_AREAS, ("colonies",))
+    )
     loose = defaultdict(list)
     for row in rows:
+        binder = counts if row.sheet.startswith("colonies/") else labels
         if row.in_sheet and row.sheet in present and (why := binder.bind(row)):
             loose[row.sheet].append(f"{row.place} ({row.file}) {why}")
     problems = {
         present[sheet].id: f"{counted(len(whys), 'row')} not applied: {listed(whys, ROWS_NAMED)}."
         for sheet, whys in loose.items()
     }
-    return problems | _bind_outlines(session, present, companions)
+    for area in ("outlines", "colonies"):
+        problems |= _bind_drawings(session, present, companions, area)
+    return problems
 
 
 class _RowBinder:
@@ -47,15 +54,19 @@ class _RowBinder:
         rows: Sequence[SheetRow],
         present: Mapping[str, Upload],
         companions: Mapping[str, set[str]],
+        areas: Collection[str],
     ) -> None:
+        """Names are looked for in `areas`. A whole key or a hash may also lie in LABEL_AREAS."""
         self._session, self._rows, self._companions = session, rows, companions
-        self._photos = {u.id: u for u in uploads if u.kind == "photo" and u.area != "outlines"}
+        self._areas, allowed = areas, {*areas, *LABEL_AREAS}
+        self._photos = {u.id: u for u in uploads if u.kind == "photo" and u.area in allowed}
         self._sheets = {u.key: u.sha256 for u in uploads if u.kind == "sheet" and u.latest}
         self._present = present
 
     @cached_property
     def _index(self) -> PhotoIndex:
-        return PhotoIndex(u for u in self._photos.values() if u is self._present.get(u.key))
+        own = (upload for upload in self._photos.values() if upload.area in self._areas)
+        return PhotoIndex(upload for upload in own if upload is self._present.get(upload.key))
 
     @cached_property
     def _by_hash(self) -> dict[str | None, list[Upload]]:
@@ -68,10 +79,10 @@ class _RowBinder:
         return by_hash
 
     @cached_property
-    def _bound_before(self) -> dict[tuple[str | None, str], SheetRow]:
-        """By the sheet's hash and the row's place."""
+    def _bound_before(self) -> dict[tuple[str | None, str, str], SheetRow]:
+        """By the sheet's hash, and the row's place and file."""
         bound = (row for row in self._rows if row.upload_id and row.in_sheet)
-        return {(self._sheets[row.sheet], row.place): row for row in bound}
+        return {(self._sheets[row.sheet], row.place, row.file): row for row in bound}
 
     def bind(self, row: SheetRow) -> str | None:
         """Returns why it cannot be, if that matters."""
@@ -91,9 +102,11 @@ class _RowBinder:
             same = self._by_hash.get(row.sha256, [])
             return [upload for upload in same if upload.key == row.file] or same
         found = self._index.find(row.sheet, row.file, self._companions[row.sheet])
+        if not found and (named := self._present.get(row.file)) and named.id in self._photos:
+            found = [named]
         # A sheet that was moved or copied means the same photos, unless it came with its own.
-        earlier = self._bound_before.get((self._sheets[row.sheet], row.place))
-        if earlier and earlier.upload_id and not self._companions[row.sheet]:
+        earlier = self._bound_before.get((self._sheets[row.sheet], row.place, row.file))
+        if earlier and earlier.upload_id in self._photos and not self._companions[row.sheet]:
             moved = dirname(earlier.sheet) != dirname(row.sheet)
             if not (moved and self._index.beside(row.sheet, row.file)):
                 return [self._photos[earlier.upload_id]]
@@ -108,40 +121,53 @@ class _RowBinder:
                 row.upload_id = own[0].id
 
 
-def _bind_outlines(
-    session: Session, present: Mapping[str, Upload], companions: Mapping[str, set[str]]
+def _bind_drawings(
+    session: Session, present: Mapping[str, Upload], companions: Mapping[str, set[str]], area: str
 ) -> dict[int, str]:
+    """Of the files that each speak of one photo: outlines, and colonies' marks."""
     problems = {}
-    outlined = [u for u in present.values() if u.area == "outlines" and u.kind == "photo"]
-    index = PhotoIndex(outlined)
-    for upload in present.values():
-        if upload.outline and "photo" not in upload.outline:
-            found = _outlined_photo(index, upload.key, upload.outline, companions[upload.key])
-            if why := _mismatch(found):
-                problems[upload.id] = f"The outline {why}. Put it beside its photo."
-            elif why := _misfit(upload.outline["size"], session.get_one(Photo, found[0].sha256)):
-                problems[upload.id] = why
-            else:
-                upload.outline = upload.outline | {"photo": found[0].sha256}
+    own = [upload for upload in present.values() if upload.area == area]
+    loose = [(u, u.outline) for u in own if u.outline and "photo" not in u.outline]
+    index = PhotoIndex(upload for upload in own if loose and upload.kind == "photo")
+    for upload, drawing in loose:
+        found = _drawn_photo(index, upload.key, drawing, companions[upload.key])
+        if why := _mismatch(found):
+            what = "outline" if area == "outlines" else "file"
+            problems[upload.id] = f"The {what} {why}. Put it beside its photo."
+        elif why := _misfit(drawing, session.get_one(Photo, found[0].sha256)):
+            problems[upload.id] = why
+        else:
+            upload.outline = drawing | {"photo": found[0].sha256}
     return problems
 
 
-def _outlined_photo(
-    index: PhotoIndex, key: str, outline: dict[str, Any], companions: Collection[str]
+def _drawn_photo(
+    index: PhotoIndex, key: str, drawing: dict[str, Any], companions: Collection[str]
 ) -> list[Upload]:
-    # Renaming a pair of files leaves the old name inside the outline, so its own name goes first.
-    names = PurePosixPath(original(key)).stem, PureWindowsPath(outline["image_path"]).name
-    return next(filter(None, (index.find(key, name, companions) for name in names)), [])
+    # YOLO keeps labels/train/a.txt for images/train/a.jpg.
+    mirrored = "/images/".join(key.rsplit("/labels/", 1))
+    stem = PurePosixPath(original(key)).stem
+    source = mirrored if not index.beside(key, stem) and index.beside(mirrored, stem) else key
+    # Renaming a pair of files leaves the old name inside the drawing, so its own name goes first.
+    names = filter(None, [stem, PureWindowsPath(drawing["image_path"]).name])
+    return next(filter(None, (index.find(source, name, companions) for name in names)), [])
 
 
-def _misfit(drawn_on: Sequence[int] | None, photo: Photo) -> str | None:
-    """An outline fits a resized copy of its photo, but not a turned or cropped one."""
+def _misfit(drawing: dict[str, Any], photo: Photo) -> str | None:
+    """A drawing that knows its picture's size fits a resized copy, but no turned or cropped one."""
+    drawn_on, reach = drawing["size"], drawing.get("reach")
+    has = f"the upright photo has {photo.width} × {photo.height}"
     if drawn_on and not isclose(
         drawn_on[0] / drawn_on[1], photo.width / photo.height, rel_tol=0.01
     ):
         return (
-            f"It was drawn on a picture of {drawn_on[0]} × {drawn_on[1]} pixels, but the upright "
-            f"photo has {photo.width} × {photo.height}. Draw it again on this photo."
+            f"It was drawn on a picture of {drawn_on[0]} × {drawn_on[1]} pixels, but {has}. "
+            "Draw it again on this photo."
+        )
+    if reach and (reach[0] > photo.width or reach[1] > photo.height):
+        return (
+            f"Its boxes reach to {reach[0]:.0f} × {reach[1]:.0f} pixels, but {has}. "
+            "Upload the photo at the size at which it was marked."
         )
     return None
 

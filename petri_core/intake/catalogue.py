@@ -16,7 +16,7 @@ from petri_core.lab import Lab
 from petri_core.progress import in_threads
 from petri_core.scoring.log import log_amendments
 from petri_core.storage.database import chunks, note, noted
-from petri_core.storage.tables import IN_BUCKET, Photo, Upload
+from petri_core.storage.tables import IN_BUCKET, Photo, Tally, Upload
 
 PROBLEMS_SHOWN = 50
 
@@ -46,6 +46,8 @@ def take_in(lab: Lab) -> Intake:
             settings.plate_id_days,
         )
         with lab.db.writing() as session:
+            if noted(session, "merge_classes").get("merges", {}) != settings.merge_classes:
+                note(session, "merge_classes", merges=settings.merge_classes)
             if noted(session, "catalogue").get("settled_with") != rules:
                 resolve(session, settings)
                 log_amendments(session)
@@ -74,7 +76,8 @@ def _copy_labelled(lab: Lab) -> None:
     That goes for those whose label is held, too.
     """
     with lab.db.reading() as session:
-        wanted = select(Photo.sha256).where(Photo.label_source.is_not(None), ~Photo.copied)
+        labelled = Photo.label_source.is_not(None) | Photo.sha256.in_(select(Tally.sha256))
+        wanted = select(Photo.sha256).where(labelled, ~Photo.copied)
         hashes = session.scalars(wanted).all()
     copy_photos(lab, hashes)
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from petri_core.intake.classes import fold
-from petri_core.text import listed
+from petri_core.intake.keys import original
+from petri_core.storage.tables import SheetRow
+from petri_core.text import fold, listed
 
 # Folders that name no class: another tool's split, or a mere container.
 NO_CLASS = {"train", "training", "val", "valid", "validation", "test", "testing"}
@@ -33,6 +34,17 @@ class Ruling:
     value: str | None = None
     source: str | None = None
     problem: str | None = None
+
+
+def row_claim(row: SheetRow, value: str) -> Claim:
+    return Claim(
+        value,
+        f"{row.sheet} {row.place}",
+        row.stated_at,
+        sheet=original(row.sheet),
+        file=row.sheet,
+        standing=row.in_sheet,
+    )
 
 
 def newest(claims: Sequence[Claim]) -> Ruling:

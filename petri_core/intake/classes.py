@@ -1,31 +1,14 @@
 """Class names: when two spellings are one class, and when one looks like a slip."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from petri_core.storage.database import noted
 from petri_core.storage.tables import Spelling
-
-_INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
-# A hyphen at the end is a sign (Gram-), and a mark between digits is part of a number (1.5).
-_SEPARATOR = re.compile(r"(?<!\d)[._ ]|[._ ](?!\d)|(?<=[^\W\d])-(?=\w)")
-
-
-def tidy(text: str) -> str:
-    """Without the differences that nobody can see."""
-    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
-
-
-def fold(name: str) -> str:
-    return tidy(name).casefold()
-
-
-def bare(name: str) -> str:
-    return _SEPARATOR.sub("", fold(name))
+from petri_core.text import bare, fold, tidy
 
 
 class ClassNames:
@@ -35,9 +18,20 @@ class ClassNames:
         self._session = session
         spellings = session.scalars(select(Spelling).order_by(Spelling.id))
         self._spellings = {spelling.folded: spelling for spelling in spellings}
+        merges = noted(session, "merge_classes").get("merges", {})
+        self._merged = {
+            fold(self.spelt(part)): self.spelt(whole)
+            for whole, parts in merges.items()
+            for part in (whole, *parts)
+        }
 
     def name(self, written: str) -> str:
-        """Today's name of the class."""
+        """The class that models learn and answer: today's, after the setting `merge_classes`."""
+        name = self.spelt(written)
+        return self._merged.get(fold(name), name)
+
+    def spelt(self, written: str) -> str:
+        """Today's name of the class, as staff label it."""
         spelling = self._spellings.get(fold(written))
         return spelling.name if spelling else tidy(written)
 
@@ -52,7 +46,7 @@ class ClassNames:
     def rename(self, old: str, new: str) -> None:
         """Also confirms `new` as a class of its own. `old` may equal it."""
         self.learn([new])
-        merged = {self.name(old), self.name(new)}
+        merged = {self.spelt(old), self.spelt(new)}
         for spelling in self._spellings.values():
             if spelling.name in merged:
                 spelling.name, spelling.confirmed = tidy(new), True

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from petri_core.errors import PetriError
 from petri_core.intake.catalogue import take_in
-from petri_core.intake.classes import ClassNames, bare, fold, tidy
+from petri_core.intake.classes import ClassNames
 from petri_core.intake.matching import PhotoIndex
 from petri_core.intake.scan import mark_changed
 from petri_core.intake.sheets import MAX_NAME
@@ -16,7 +16,7 @@ from petri_core.lab import Lab
 from petri_core.scoring.answers import likeliest, renamed
 from petri_core.scoring.log import amended, append
 from petri_core.storage.tables import Correction, Photo, Prediction, Spelling, Upload
-from petri_core.text import counted, listed
+from petri_core.text import bare, counted, fold, listed, tidy
 
 SHORTEST_HASH = 8
 
@@ -24,7 +24,7 @@ SHORTEST_HASH = 8
 def correct_label(lab: Lab, photo: str, label: str, *, new_class: bool, by: str) -> str:
     with _amending(lab) as session:
         found = _find_photo(session, photo)
-        name = ClassNames(session).name(_checked(label))
+        name = ClassNames(session).spelt(_checked(label))
         if not new_class and name not in (classes := _classes(session)):
             raise PetriError(
                 f"There is no class {name}. Choose from {listed(classes, 40)}, "
@@ -62,10 +62,10 @@ def rename_class(lab: Lab, old: str, new: str, *, merge: bool = False) -> str:
     """Answers already given are renamed too."""
     with _amending(lab) as session:
         names = ClassNames(session)
-        old, new = names.name(old), _checked(new)
+        old, new = names.spelt(old), _checked(new)
         if old not in (classes := _classes(session)):
             raise PetriError(f"There is no class {old}. Choose from {listed(classes, 40)}.")
-        other = names.name(new)
+        other = names.spelt(new)
         merging = other != old and other in classes
         if merging and fold(other) != fold(new):
             raise PetriError(

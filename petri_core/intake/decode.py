@@ -45,12 +45,16 @@ def decode(data: bytes, shorter_side: int | None = None) -> Decoded:
         raise UnreadableError(f"The photo is damaged ({cause}). Upload it again.") from None
 
 
+def halvings(side: int, at_least: int) -> int:
+    return max(1, side // at_least).bit_length() - 1
+
+
 def _decode(image: Image.Image, data: bytes, shorter_side: int | None) -> Decoded:
     _check_header(image)
     stored = image.size
-    halvings = max(1, min(stored) // (shorter_side or min(stored))).bit_length() - 1
-    wanted = max(stored) >> halvings
-    image.draft(None, (stored[0] >> halvings, stored[1] >> halvings))
+    steps = halvings(min(stored), shorter_side or min(stored))
+    wanted = max(stored) >> steps
+    image.draft(None, (stored[0] >> steps, stored[1] >> steps))
     profile = image.info.get("icc_profile")
     if _is_deep(image, data):
         image = _from_deep(image, data)

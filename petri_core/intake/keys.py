@@ -7,11 +7,15 @@ from pathlib import PurePosixPath
 AREAS = ("labelled", "unlabelled", "outlines", "colonies")
 SHEETS = (".csv", ".tsv", ".xlsx", ".xlsm", ".json")
 LITTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "icon\r"}
+# What lies beside the boxes in a YOLO export, and says nothing of any one photo.
+_YOLO_EXTRAS = re.compile(r"(classes|readme.*)\.txt|notes\.json|.*\.(ya?ml|names|data|cache|md)")
 _TWIN_MARK = re.compile(r"~[0-9a-f]{8}(?=(\.[^./]*)?$)")
 
 
 def is_litter(path: str) -> bool:
     """Whether it is one of the files that operating systems and editors leave behind."""
+    if path.startswith("colonies/") and _YOLO_EXTRAS.fullmatch(path.rpartition("/")[2].lower()):
+        return True
     return any(
         part.startswith((".", "~$")) or part.endswith("_$folder$") or part.lower() in LITTER
         for part in path.split("/")
@@ -19,10 +23,12 @@ def is_litter(path: str) -> bool:
 
 
 def kind_of(key: str) -> str:
-    """Whatever is neither a sheet nor an outline is tried as a photo, by its content."""
+    """Whatever is no sheet, outline or file of marks is tried as a photo, by its content."""
     suffix = PurePosixPath(key).suffix.lower()
     if key.startswith("outlines/"):
         return "outline" if suffix == ".json" else "photo"
+    if key.startswith("colonies/") and suffix in (".txt", ".json"):
+        return "marks"
     return "sheet" if suffix in SHEETS else "photo"
 
 

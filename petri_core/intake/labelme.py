@@ -1,4 +1,4 @@
-"""Dish outlines as labelme's JSON files, which staff draw or correct."""
+"""labelme's JSON files: their shapes, and the dish outlines that staff draw or correct."""
 
 import json
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from petri_core.errors import UnreadableError
 from petri_core.fingerprint import fingerprint
+from petri_core.intake.limits import check_size
 from petri_core.prepare.dish import Dish
 
 # labelme keeps top-level keys that it does not know, and saves points exactly as it read them.
@@ -32,27 +33,36 @@ class Outline:
     by_person: bool  # False for a file of ours that nobody has changed or confirmed
 
 
+def read_json(data: bytes) -> Any:
+    check_size(len(data))
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise UnreadableError(
+            f"The file is not JSON ({error}). Save it again from the program that made it."
+        ) from error
+
+
+def shapes_of(file: dict[str, Any]) -> tuple[list[dict[str, Any]], tuple[int, int] | None]:
+    """With the size of the picture that they lie on, which only a file with none may lack."""
+    shapes, size = file["shapes"], _size(file)
+    if shapes and size is None:
+        raise UnreadableError(f"The file lacks imageWidth or imageHeight. {_SAVE_AGAIN}")
+    if not all(isinstance(shape, dict) for shape in shapes):
+        raise UnreadableError(f"The file's shapes are not labelme's. {_SAVE_AGAIN}")
+    return shapes, size
+
+
 def read_outline(data: bytes) -> Outline:
     """The main dish: the largest shape labelled `dish` or, with none so labelled, the largest."""
-    try:
-        file = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise UnreadableError(f"The outline file is not JSON ({error}). {_SAVE_AGAIN}") from error
-    match file:
-        case {"shapes": list(shapes), "imagePath": str(image_path)} if image_path:
-            size = _size(file)
+    match file := read_json(data):
+        case {"shapes": list(), "imagePath": str(image_path)} if image_path:
+            shapes, size = shapes_of(file)
         case _:
             raise UnreadableError(
                 f"The file is not from labelme: it needs shapes and an imagePath. {_SAVE_AGAIN}"
             )
-
-    dish = None
-    if shapes:
-        if size is None:
-            raise UnreadableError(
-                f"The outline file lacks imageWidth or imageHeight. {_SAVE_AGAIN}"
-            )
-        dish = _main_dish(shapes, size)
+    dish = _main_dish(shapes, size) if shapes and size else None
     flags = file.get("flags")
     confirmed = isinstance(flags, dict) and flags.get(_CONFIRMED) is True
     return Outline(
@@ -87,25 +97,23 @@ def _size(file: dict[str, Any]) -> tuple[int, int] | None:
     width, height = file.get("imageWidth"), file.get("imageHeight")
     if width is None or height is None:
         return None
-    if not all(_is_number(side) and side >= 1 and side % 1 == 0 for side in (width, height)):
+    if not all(is_number(side) and side >= 1 and side % 1 == 0 for side in (width, height)):
         raise UnreadableError(f"imageWidth and imageHeight are not a photo's size. {_SAVE_AGAIN}")
     return int(width), int(height)
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return type(value) in (int, float) and abs(value) <= _LARGEST  # false for NaN
 
 
 def _main_dish(shapes: list[Any], size: tuple[int, int]) -> Dish:
-    if not all(isinstance(shape, dict) for shape in shapes):
-        raise UnreadableError(f"The outline file's shapes are not labelme's. {_SAVE_AGAIN}")
     # A stray click or a measuring line beside a good outline does no harm.
     areas = [shape for shape in shapes if shape.get("shape_type") not in _NO_AREA]
     if not areas:
         raise UnreadableError(f"The dish is marked only with points or lines. {_DRAW_AGAIN}")
     named = [shape for shape in areas if str(shape.get("label")).strip().lower() == _LABEL]
     outlines = [
-        np.clip(_polygon(shape) / size, 0, 1).astype(np.float32) for shape in named or areas
+        np.clip(polygon_of(shape) / size, 0, 1).astype(np.float32) for shape in named or areas
     ]
     largest = max(outlines, key=cv2.contourArea)
     if cv2.contourArea(largest) * size[0] * size[1] < 1:
@@ -113,14 +121,18 @@ def _main_dish(shapes: list[Any], size: tuple[int, int]) -> Dish:
     return Dish(largest)
 
 
-def _polygon(shape: dict[str, Any]) -> NDArray[np.float64]:
+def points_of(shape: dict[str, Any]) -> NDArray[np.float64]:
     listed = shape.get("points")
-    if not isinstance(listed, list) or not all(
-        isinstance(point, list) and len(point) == 2 and all(map(_is_number, point))
+    if not (listed and isinstance(listed, list)) or not all(
+        isinstance(point, list) and len(point) == 2 and all(map(is_number, point))
         for point in listed
     ):
-        raise UnreadableError(f"A point of the outline is not a place in pixels. {_DRAW_AGAIN}")
-    points = np.array(listed, np.float64)
+        raise UnreadableError(f"A point of a shape is not a place in pixels. {_DRAW_AGAIN}")
+    return np.array(listed, np.float64)
+
+
+def polygon_of(shape: dict[str, Any]) -> NDArray[np.float64]:
+    points = points_of(shape)
     kind = shape.get("shape_type") or "polygon"
     match kind, len(points):
         case "circle", 2:  # the centre, then a point on the edge
@@ -136,7 +148,9 @@ def _polygon(shape: dict[str, Any]) -> NDArray[np.float64]:
             return points
         case "polygon", count if count >= 3:
             return points
-    raise UnreadableError(f"A {kind} of {len(points)} points cannot outline a dish. {_DRAW_AGAIN}")
+    raise UnreadableError(
+        f"A {kind} of {len(points)} points cannot outline anything. {_DRAW_AGAIN}"
+    )
 
 
 def _thinned(points: NDArray[np.float64]) -> NDArray[np.float64]:

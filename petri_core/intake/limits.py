@@ -3,9 +3,12 @@
 from pathlib import PurePosixPath
 
 from petri_core.errors import UnreadableError
+from petri_core.intake.keys import kind_of
 from petri_core.storage.bucket import BROKEN_LINK
 
 MAX_BYTES = 512 * 2**20
+MAX_TEXT_BYTES = 100 * 2**20
+MAX_COLONIES = 20_000
 CAMERA_RAW = "It is a camera RAW file. Export it as JPEG or TIFF."
 # Most RAW files are TIFF inside and would open as their thumbnail, so names are checked first.
 REFUSED_NAMES = {
@@ -25,5 +28,11 @@ def check_file(name: str, size: int) -> None:
         raise UnreadableError(f"It is above {MAX_BYTES >> 20} MB. Save a smaller copy.")
     if size == BROKEN_LINK:
         raise UnreadableError("It is a link to something that is not there. Is its disk mounted?")
-    if size == 0:
+    if size == 0 and (kind_of(name), suffix) != ("marks", ".txt"):  # YOLO's way to say "none"
         raise UnreadableError("The file is empty. Upload it again.")
+
+
+def check_size(size: int) -> None:
+    """Of a sheet or a file of marks."""
+    if size > MAX_TEXT_BYTES:
+        raise UnreadableError(f"It holds more than {MAX_TEXT_BYTES >> 20} MB. Split it.")

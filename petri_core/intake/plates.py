@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import PurePosixPath
 
-from petri_core.intake.classes import fold, tidy
 from petri_core.intake.keys import original
+from petri_core.text import fold, tidy
 
 
 @dataclass(frozen=True, order=True)

@@ -8,14 +8,21 @@ from posixpath import basename, dirname
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from petri_core.intake.binding import bind
-from petri_core.intake.claims import Claim, Ruling, candidate_folders, class_folder, newest
-from petri_core.intake.classes import ClassNames, fold
-from petri_core.intake.keys import original
+from petri_core.intake.binding import LABEL_AREAS, bind
+from petri_core.intake.claims import (
+    Claim,
+    Ruling,
+    candidate_folders,
+    class_folder,
+    newest,
+    row_claim,
+)
+from petri_core.intake.classes import ClassNames
+from petri_core.intake.colonies import settle_colonies
 from petri_core.intake.plates import Sighting, group_plates, id_from_name
 from petri_core.settings import Settings
 from petri_core.storage.tables import Correction, Join, Photo, SheetRow, Upload
-from petri_core.text import listed
+from petri_core.text import fold, listed
 
 LEFT_OUT_OF_ITS_SHEET = "It has no label. Sheets label the other photos in its folder; add its row."
 
@@ -25,10 +32,13 @@ def resolve(session: Session, settings: Settings) -> None:
     problems = bind(session, catalogue.uploads.values(), catalogue.rows)
     plate_problems = catalogue.settle_plates()
     label_problems = catalogue.settle_labels()
+    counts = [row for row in catalogue.rows if row.sheet.startswith("colonies/")]
+    count_problems = settle_colonies(session, catalogue.uploads, catalogue.photos, counts)
     for upload in catalogue.uploads.values():
         found = (
             problems.get(upload.id),
-            label_problems.get(upload.sha256),
+            label_problems.get(upload.sha256) if upload.area != "colonies" else None,
+            count_problems.get(upload.id),
             plate_problems.get(upload.id),
         )
         upload.problem = " ".join(filter(None, found)) or None
@@ -46,7 +56,7 @@ class _Catalogue:
         self.joins = [(join.one, join.other) for join in joins if settings.join_same_dishes]
         self.uploads_of: dict[str, list[Upload]] = defaultdict(list)
         for upload in self.uploads.values():
-            if upload.sha256 in self.photos and upload.area != "outlines":
+            if upload.sha256 in self.photos and upload.area in LABEL_AREAS:
                 self.uploads_of[upload.sha256].append(upload)
 
     def settle_plates(self) -> dict[int, str]:
@@ -54,7 +64,7 @@ class _Catalogue:
         claims = defaultdict(list)
         for row, upload in self._bound(self.rows):
             if row.plate_id is not None:
-                claims[upload.id].append(_claim(row, row.plate_id))
+                claims[upload.id].append(row_claim(row, row.plate_id))
         rulings = {upload_id: newest(stated) for upload_id, stated in claims.items()}
         problems = {upload_id: r.problem for upload_id, r in rulings.items() if r.problem}
         sightings = {}
@@ -95,11 +105,11 @@ class _Catalogue:
             for upload in self._filed(sha256):
                 folders = candidate_folders(upload.key)
                 if len(folders) == 1 and dirname(upload.key) not in batches:
-                    known.add(self.names.name(folders[0]))
+                    known.add(self.names.spelt(folders[0]))
         folded = {fold(name) for name in known if name}
         for sha256 in by_folder:
             rulings[sha256] = self._folder_label(
-                sha256, lambda folder: fold(self.names.name(folder)) in folded
+                sha256, lambda folder: fold(self.names.spelt(folder)) in folded
             )
             if all(dirname(upload.key) in batches for upload in self._filed(sha256)):
                 rulings[sha256] = Ruling(problem=LEFT_OUT_OF_ITS_SHEET)
@@ -110,13 +120,13 @@ class _Catalogue:
         }
         self.names.learn([ruling.value for ruling in rulings.values() if ruling.value])
         typos = self.names.likely_typos(
-            {self.names.name(r.value) for r in rulings.values() if r.value},
+            {self.names.spelt(r.value) for r in rulings.values() if r.value},
             {photo.label for photo in self.photos.values()},
         )
         problems: dict[str | None, str] = {}
         for sha256, photo in self.photos.items():
             ruling = rulings.get(sha256, Ruling())
-            label = ruling.value and self.names.name(ruling.value)
+            label = ruling.value and self.names.spelt(ruling.value)
             if label and label in typos:
                 ruling = Ruling(None, ruling.source, _typo_problem(label, typos[label]))
                 label = None
@@ -136,7 +146,7 @@ class _Catalogue:
             for folder, given in labels.items()
             if given.count("") < len(given) / 2
             and len(set(given) - {""}) > 1
-            and fold(self.names.name(basename(folder))) not in given
+            and fold(self.names.spelt(basename(folder))) not in given
         }
 
     def _stated_labels(self) -> dict[str, Ruling]:
@@ -150,13 +160,15 @@ class _Catalogue:
         for row, upload in self._bound(self.rows):
             if row.label is None or row.withdrawn or row.sheet in withdrawn:
                 continue
+            if row.sheet.startswith("colonies/"):
+                continue
             if upload.sha256 and (upload.area == "unlabelled" or self._filed(upload.sha256)):
-                claims[upload.sha256].append(_claim(row, self.names.name(row.label)))
+                claims[upload.sha256].append(row_claim(row, self.names.spelt(row.label)))
         for correction in self.corrections:
             sha256 = correction.sha256
             ever_filed = any(upload.area == "labelled" for upload in self.uploads_of[sha256])
             if self._filed(sha256) or sha256 in claims or not ever_filed:
-                label, source = self.names.name(correction.label), "correction"
+                label, source = self.names.spelt(correction.label), "correction"
                 claims[sha256].append(Claim(label, source, correction.stated_at))
         rulings = {sha256: newest(stated) for sha256, stated in claims.items()}
         return {sha256: ruling for sha256, ruling in rulings.items() if ruling != Ruling()}
@@ -166,7 +178,7 @@ class _Catalogue:
         # A key that was reused counts only while the photo lies nowhere else.
         filed = [upload for upload in filed if upload.latest] or filed[-1:]
         rulings = [class_folder(u.key, is_class, self.settings.class_folder) for u in filed]
-        labelled = {fold(self.names.name(r.value)): r for r in reversed(rulings) if r.value}
+        labelled = {fold(self.names.spelt(r.value)): r for r in reversed(rulings) if r.value}
         if len(labelled) > 1:
             keys = listed([upload.key for upload in filed])
             return Ruling(problem=f"The same photo is in several classes: {keys}. Keep one.")
@@ -178,17 +190,6 @@ class _Catalogue:
 
     def _bound(self, rows: Iterable[SheetRow]) -> list[tuple[SheetRow, Upload]]:
         return [(row, self.uploads[row.upload_id]) for row in rows if row.upload_id]
-
-
-def _claim(row: SheetRow, value: str) -> Claim:
-    return Claim(
-        value,
-        f"{row.sheet} {row.place}",
-        row.stated_at,
-        sheet=original(row.sheet),
-        file=row.sheet,
-        standing=row.in_sheet,
-    )
 
 
 def _typo_problem(label: str, meant: str) -> str:

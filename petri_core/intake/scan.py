@@ -13,9 +13,10 @@ from sqlalchemy.orm import Session
 
 from petri_core.errors import UnreadableError
 from petri_core.fingerprint import sha256
-from petri_core.intake.keys import copy_key, is_litter, kind_of, original
+from petri_core.intake.keys import AREAS, copy_key, is_litter, kind_of, original
 from petri_core.intake.limits import check_file
-from petri_core.intake.sheets import Row, read_sheet
+from petri_core.intake.microbia import is_segment_list, read_segments
+from petri_core.intake.sheets import Row, read_sheet, segment_rows
 from petri_core.lab import Lab
 from petri_core.progress import Progress, in_threads
 from petri_core.storage.bucket import Bucket, Entry, MissingObjectError
@@ -25,7 +26,6 @@ from petri_core.storage.tables import IN_BUCKET, Photo, SheetRow, Upload, now
 
 log = logging.getLogger(__name__)
 
-SCANNED = ("labelled", "unlabelled", "outlines")
 BATCH = 256
 
 
@@ -45,7 +45,7 @@ def scan(lab: Lab) -> tuple[int, int]:
     check_marker(lab)
     listed = {
         _printable(entry.key): entry
-        for area in SCANNED
+        for area in AREAS
         for entry in lab.bucket.entries(area)
         if not is_litter(entry.key)
     }
@@ -100,6 +100,8 @@ def _read(bucket: Bucket, entry: Entry) -> _File | None:
                 outline = read_outline(data)
                 points = outline.dish and outline.dish.outline.tolist()
                 file.outline = asdict(outline) | {"dish": points}
+            case "marks":
+                _read_marks(bucket, file, data)
             case _:
                 photo = decode(data, shorter_side=1)
                 file.size = photo.width, photo.height
@@ -113,11 +115,32 @@ def _read(bucket: Bucket, entry: Entry) -> _File | None:
     return file
 
 
+def _read_marks(bucket: Bucket, file: _File, data: bytes) -> None:
+    """Marks are many, so they stay out of the database. Our copy outlives an edit of the file."""
+    from petri_core.intake.labelme import read_json
+    from petri_core.intake.marks import read_marks, read_yolo
+
+    if file.entry.key.lower().endswith(".txt"):
+        marks = read_yolo(data)
+    elif is_segment_list(parsed := read_json(data)):
+        file.rows = segment_rows(read_segments(parsed))
+        return
+    else:
+        marks = read_marks(parsed)
+    file.outline = marks.summary() | {"marks": None}
+    if marks.boxes is not None:
+        file.outline["marks"] = sha256(stored := marks.stored())
+        bucket.write(copy_key(sha256(stored)), stored)
+
+
 def _record_removals(session: Session, keys: Sequence[str]) -> None:
     for some in chunks(keys):
         for upload in session.scalars(select(Upload).where(Upload.latest, Upload.key.in_(some))):
             upload.removed = True
-            if upload.area != "unlabelled" and upload.sha256:
+            if upload.kind == "marks":  # empty files all have one hash, so it goes by the key
+                earlier = (Upload.key == upload.key, ~Upload.latest)
+                session.execute(update(Upload).where(*earlier).values(removed=True))
+            elif upload.area != "unlabelled" and upload.sha256:
                 # Deleting a photo also ends the claims that it made under keys since reused.
                 same = (Upload.sha256 == upload.sha256, Upload.area == upload.area, ~Upload.latest)
                 session.execute(update(Upload).where(*same).values(removed=True))
@@ -138,17 +161,17 @@ def _record(session: Session, files: Sequence[_File], seen_at: datetime) -> None
                 upload.removed and upload.kind == "sheet"
             ):  # this is another sheet, not a new version
                 rows = update(SheetRow).where(SheetRow.sheet == key)
-                session.execute(rows.values(in_sheet=False, withdrawn=upload.area == "labelled"))
+                session.execute(rows.values(in_sheet=False, withdrawn=upload.area != "unlabelled"))
             upload.latest, upload = False, None
         if upload is None:
-            area = key.split("/")[0]
+            area, kind = key.split("/")[0], kind_of(key) if file.rows is None else "sheet"
             upload = Upload(
-                key=key, area=area, kind=kind_of(key), sha256=file.sha256, first_seen_at=seen_at
+                key=key, area=area, kind=kind, sha256=file.sha256, first_seen_at=seen_at
             )
             new.append(upload)
         upload.size, upload.stamp = file.entry.size, file.entry.stamp
-        if upload.removed and upload.prediction_id:
-            upload.rescore = True  # its answer may come from a model since withdrawn
+        if upload.removed:  # its answers may come from models since withdrawn
+            upload.rescore, upload.recount = bool(upload.prediction_id), bool(upload.count_id)
         upload.removed, upload.unreadable = False, file.unreadable
         upload.outline = upload.outline or file.outline
         if file.sha256 and file.size:

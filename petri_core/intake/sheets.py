@@ -1,19 +1,20 @@
-"""Label sheets, as people save them, to rows of file, label and plate id."""
+"""Sheets, as people save them, to rows of file, label or count, and plate id."""
 
 import csv
 import io
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, time
 from typing import Any
 
 from petri_core.errors import UnreadableError
-from petri_core.intake.classes import tidy
 from petri_core.intake.label_studio import read_annotations
+from petri_core.intake.limits import check_size
+from petri_core.intake.microbia import ListedSegment
+from petri_core.text import tidy
 
-MAX_SHEET_BYTES = 100 * 2**20
 MAX_NAME = 255
 HEADER_WITHIN = 50
 HEADER_BYTES = 100_000
@@ -24,12 +25,20 @@ HEADERS = {
     "plate_id": "plateid",
     "sha256": "sha256",
 }
+COUNT_HEADERS = HEADERS | {
+    "label": "count colonycount colonies coloniesnumber numberofcolonies cfu cfucount counts"
+}
+# The labels of the rows that a list of segments is stored as. Cells are trimmed, so none is these.
+SEGMENT_ROW, MASK_ROW = " segment ", " mask"
 _GUARD = re.compile(r"^'(?=[=+\-@])")
 _NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 # Taken for an id, one of these would make a single plate of all that have none.
 NO_ID = {"-", "--", "–", "?", "n/a", "na", "none", "null", "unknown"}
 SAVE_AS = 'Save it as "CSV UTF-8" or xlsx.'
 EXCEL_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
+
+
+Headers = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -44,26 +53,34 @@ class Row:
 
 def read_sheet(name: str, data: bytes) -> list[Row]:
     """Every row that names a file. All cells stay text, as typed."""
-    _check_size(len(data))
+    check_size(len(data))
     if name.lower().endswith(".json"):
         return [
             _row(place, file, label, None, sha)
             for place, file, label, sha in read_annotations(data)
         ]
-    rows = _read_workbook(data) if name.lower().endswith(("xlsx", "xlsm")) else _read_text(data)
-    if rows is None:
+    headers = COUNT_HEADERS if name.startswith("colonies/") else HEADERS
+    read = _read_workbook if name.lower().endswith(("xlsx", "xlsm")) else _read_text
+    if (rows := read(data, headers)) is None:
+        value = headers["label"].split()[0]
         raise UnreadableError(
-            "It has no header row with a column `file` and a column `label` or `plate_id`."
+            f"It has no header row with a column `file` and a column `{value}` or `plate_id`."
         )
     return rows
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_SHEET_BYTES:
-        raise UnreadableError(f"It holds more than {MAX_SHEET_BYTES >> 20} MB. Split the sheet.")
+def segment_rows(segments: Iterable[ListedSegment]) -> list[Row]:
+    """A row for each picture and one for its mask, so that both bind as any row does."""
+    rows = []
+    for segment in segments:
+        labels = {segment.picture: f"{SEGMENT_ROW}{segment.colonies}", segment.mask: MASK_ROW}
+        for file, label in labels.items():
+            if file is not None:
+                rows.append(replace(_row(segment.place, file, None, None, ""), label=label))
+    return rows
 
 
-def _read_text(data: bytes) -> list[Row] | None:
+def _read_text(data: bytes, headers: Headers) -> list[Row] | None:
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -72,14 +89,15 @@ def _read_text(data: bytes) -> list[Row] | None:
         raise UnreadableError(f"It is not UTF-8 text. {SAVE_AS}")
     for delimiter in ",;\t|":
         top = text[:HEADER_BYTES].splitlines()[:HEADER_WITHIN]
-        if not any(_columns(next(csv.reader([line], delimiter=delimiter), [])) for line in top):
+        cells = (next(csv.reader([line], delimiter=delimiter), []) for line in top)
+        if not any(_columns(row, headers) for row in cells):
             continue
         # Strict, or an unclosed quotation mark would swallow every later row in silence.
         lines = csv.reader(
             io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
         )
         try:
-            return _read_table(lines, "row", ragged=False)
+            return _read_table(lines, headers, "row", ragged=False)
         except csv.Error as error:
             raise UnreadableError(
                 f"A quotation mark is out of place at or before line {lines.line_num} ({error}). "
@@ -88,12 +106,12 @@ def _read_text(data: bytes) -> list[Row] | None:
     return None
 
 
-def _read_workbook(data: bytes) -> list[Row] | None:
+def _read_workbook(data: bytes, headers: Headers) -> list[Row] | None:
     import openpyxl
 
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            _check_size(sum(m.file_size for m in archive.filelist if m.filename.endswith(".xml")))
+            check_size(sum(m.file_size for m in archive.filelist if m.filename.endswith(".xml")))
             tab_files = [name for name in archive.namelist() if name.startswith("xl/worksheets/")]
             merged = any(b"mergeCell " in archive.read(name) for name in tab_files)
         # The quick way of reading does not know of merged cells.
@@ -107,7 +125,7 @@ def _read_workbook(data: bytes) -> list[Row] | None:
                 tab.reset_dimensions()  # some programs record a wrong extent
             cells = ([_as_shown(cell) for cell in row] for row in tab.iter_rows())
             place = f"{tab.title}, row" if len(tabs) > 1 else "row"
-            tables.append(_read_table(cells, place, ragged=True))
+            tables.append(_read_table(cells, headers, place, ragged=True))
     except (UnreadableError, MemoryError):
         raise
     except Exception:  # openpyxl lets through whatever its zip and XML readers raise
@@ -141,21 +159,23 @@ def _as_shown(cell: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _read_table(lines: Iterable[Sequence[str]], place: str, *, ragged: bool) -> list[Row] | None:
+def _read_table(
+    lines: Iterable[Sequence[str]], headers: Headers, place: str, *, ragged: bool
+) -> list[Row] | None:
     """`ragged` allows cells beyond the header. In a CSV they mean that a row has shifted."""
     numbered = enumerate(lines, 1)
     for number, header in numbered:
-        if columns := _columns(header):
-            return list(_rows(numbered, header, columns, place, ragged))
+        if _columns(header, headers):
+            return list(_rows(numbered, header, headers, place, ragged))
         if number == HEADER_WITHIN:
             break
     return None
 
 
-def _columns(header: Sequence[str]) -> dict[str, int]:
+def _columns(header: Sequence[str], headers: Headers) -> dict[str, int]:
     names = [re.sub(r"[\W_]", "", cell).lower() for cell in header]
     columns = {}
-    for column, spellings in HEADERS.items():
+    for column, spellings in headers.items():
         if found := next((name for name in spellings.split() if name in names), None):
             columns[column] = names.index(found)
     if "file" not in columns or not columns.keys() & {"label", "plate_id"}:
@@ -169,13 +189,14 @@ def _columns(header: Sequence[str]) -> dict[str, int]:
 def _rows(
     numbered: Iterator[tuple[int, Sequence[str]]],
     header: Sequence[str],
-    columns: dict[str, int],
+    headers: Headers,
     place: str,
     ragged: bool,
 ) -> Iterator[Row]:
+    columns = _columns(header, headers)
     for number, cells in numbered:
         where = f"{place} {number}"
-        if len(cells) > 1 and (again := _columns(cells)):  # joined files repeat the header
+        if len(cells) > 1 and (again := _columns(cells, headers)):  # files that were joined
             header, columns = cells, again
             continue
         raw = {name: cells[index] if index < len(cells) else "" for name, index in columns.items()}

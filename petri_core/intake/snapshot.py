@@ -3,21 +3,31 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import astuple, dataclass, replace
+from functools import cache
+from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from petri_core.errors import PetriError
 from petri_core.fingerprint import fingerprint
+from petri_core.intake.classes import ClassNames
+from petri_core.intake.colonies import SEGMENT
 from petri_core.intake.splits import HELD_OUT, TRAIN, assign_splits
 from petri_core.lab import Lab
 from petri_core.storage.bucket import MissingObjectError
-from petri_core.storage.tables import Photo, Pick, Split, Upload
+from petri_core.storage.tables import Photo, Pick, Split, Tally, Upload
+from petri_core.tasks import Task
 from petri_core.text import counted
 
-Task = Literal["classify", "dish"]
+
+@dataclass(frozen=True)
+class Colonies:
+    count: int | None
+    """None is too many."""
+    marks: str | None
+    """The hash of our copy of a plate's marks, or of a segment's mask."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,21 @@ class Example:
     split: str
     outline: list[list[float]] | None = None
     """For the dish task: x and y as fractions of the photo. None when it shows no dish."""
+    colonies: Colonies | None = None
+    """For the count task, whose labels are `countable`, `too many` and `segment`."""
+
+    @property
+    def count(self) -> int | None:
+        return self.colonies.count if self.colonies else None
+
+    @property
+    def only_counted(self) -> bool:
+        """A plate with a number and no marks: it can test a model, but teach none."""
+        return bool(self.colonies and not self.colonies.marks and self.label != SEGMENT)
+
+    def stored(self) -> list[Any]:
+        row = [self.sha256, self.label, self.plate, self.split, self.outline]
+        return [*row, astuple(self.colonies)] if self.colonies else row
 
 
 @dataclass(frozen=True)
@@ -40,6 +65,10 @@ class Snapshot:
     def part(self, *splits: str) -> list[Example]:
         return [example for example in self.examples if example.split in splits]
 
+    @property
+    def teaches(self) -> bool:
+        return any(not example.only_counted for example in self.part(TRAIN))
+
     def shortfall(self) -> str | None:
         """Why nothing can be trained on it, if so."""
         if self.task == "dish":
@@ -48,6 +77,13 @@ class Snapshot:
             return (
                 "No outline can be held out yet. Add at least 2 plates under outlines/ whose "
                 "outlines a person drew, changed or confirmed; about 15 can show a gain."
+            )
+        if self.task == "count":
+            if self.part(HELD_OUT):
+                return None
+            return (
+                "No counted plate can be held out yet. Add whole plates under colonies/, with "
+                "boxes, points or counts; about 20 with boxes or points can show a gain."
             )
         classes = sorted({example.label for example in self.examples})
         advice = "About 8 plates a class are enough for a first champion."
@@ -61,7 +97,7 @@ class Snapshot:
 
 
 def digest(examples: Sequence[Example]) -> str:
-    return fingerprint([(e.sha256, e.label, e.plate, e.split, e.outline) for e in examples])
+    return fingerprint([example.stored() for example in examples])
 
 
 def freeze(lab: Lab, task: Task) -> Snapshot:
@@ -76,9 +112,13 @@ def freeze(lab: Lab, task: Task) -> Snapshot:
         # An unchecked outline must never be held out. A doubtful photo leaves its plate as it is.
         placed = {plate for _, _, plate in rows} if task == "classify" else set()
         training = {e.sha256: e.split for e in examples if e.split and e.plate not in placed}
+        # Plates with counts alone are all held out. They get a split when they get marks.
+        learnable = {plate for _, _, plate in rows} | {
+            example.plate for example in examples if not example.only_counted
+        }
         splits = assign_splits(
             {sha256: plate for sha256, _, plate in rows} | {e.sha256: e.plate for e in examples},
-            {example.sha256: example.label for example in examples},
+            {example.sha256: example.label for example in examples if example.plate in learnable},
             before | training,
         )
         for sha256, split in splits.items():
@@ -86,13 +126,11 @@ def freeze(lab: Lab, task: Task) -> Snapshot:
                 session.add(Split(task=task, sha256=sha256, split=split))
             elif split != before[sha256]:
                 session.get_one(Split, (task, sha256)).split = split
-    examples = [replace(example, split=splits[example.sha256]) for example in examples]
+    examples = [
+        replace(example, split=splits.get(example.sha256, HELD_OUT)) for example in examples
+    ]
     snapshot = Snapshot(digest(examples), task, examples)
-    stored_form = {
-        "format": 1,
-        "task": task,
-        "examples": [list(vars(e).values()) for e in examples],
-    }
+    stored_form = {"format": 1, "task": task, "examples": [e.stored() for e in examples]}
     data = json.dumps(stored_form).encode()
     with suppress(MissingObjectError):
         if not examples or lab.bucket.read(_key(snapshot.name)) == data:
@@ -108,20 +146,42 @@ def load_snapshot(lab: Lab, name: str) -> Snapshot:
         raise PetriError(
             f"The snapshot {name} is missing or damaged. Run `retrain`, which makes one."
         ) from None
-    return Snapshot(name, stored["task"], [Example(*row) for row in stored["examples"]])
+    examples = [
+        replace(Example(*row[:5]), colonies=Colonies(*row[5]) if row[5:] else None)
+        for row in stored["examples"]
+    ]
+    return Snapshot(name, stored["task"], examples)
 
 
 def current_examples(session: Session, task: Task) -> list[Example]:
     """The task's photos as they are now. Those that may only train say so; others have no split."""
-    if task == "classify":
-        labelled = select(Photo.sha256, Photo.label, Photo.plate).where(Photo.copied)
-        rows = session.execute(labelled.where(Photo.label.is_not(None))).all()
-        # Plates that were picked for being doubtful would make the held-out set unfairly hard.
-        doubtful = set(session.scalars(select(Pick.sha256).where(Pick.kind == "doubtful")))
-        return [
-            Example(sha256, label or "", plate, TRAIN if sha256 in doubtful else "")
-            for sha256, label, plate in sorted(rows)
-        ]
+    return {"classify": _labelled, "dish": _outlined, "count": _tallied}[task](session)
+
+
+def _labelled(session: Session) -> list[Example]:
+    labelled = select(Photo.sha256, Photo.label, Photo.plate).where(Photo.copied)
+    rows = session.execute(labelled.where(Photo.label.is_not(None))).all()
+    # Plates that were picked for being doubtful would make the held-out set unfairly hard.
+    doubtful = set(session.scalars(select(Pick.sha256).where(Pick.kind == "doubtful")))
+    name = cache(ClassNames(session).name)
+    return [
+        Example(sha256, name(label or ""), plate, TRAIN if sha256 in doubtful else "")
+        for sha256, label, plate in sorted(rows)
+    ]
+
+
+def _tallied(session: Session) -> list[Example]:
+    """Segments only train: models are compared on whole plates."""
+    examples = []
+    for tally, plate in session.execute(select(Tally, Photo.plate).join(Photo).where(Photo.copied)):
+        label = "too many" if tally.colonies is None else "countable"
+        label, split = (SEGMENT, TRAIN) if tally.kind == SEGMENT else (label, "")
+        colonies = Colonies(tally.colonies, tally.marks)
+        examples.append(Example(tally.sha256, label, plate, split, colonies=colonies))
+    return sorted(examples, key=lambda example: example.sha256)
+
+
+def _outlined(session: Session) -> list[Example]:
     kept = select(Upload).where(Upload.area == "outlines", ~Upload.removed).order_by(Upload.id)
     outlines = [upload.outline for upload in session.scalars(kept) if upload.outline]
     photos = select(Photo.sha256, Photo.plate).where(

@@ -9,7 +9,7 @@ from petri_core.errors import DamagedBundleError, PetriError
 from petri_core.fingerprint import fingerprint, sha256
 from petri_core.models.blueprint import Blueprint
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "bundle.json"
 
 
@@ -61,6 +61,15 @@ class Member:
     """The file with the usual features and scores, which tell what is unfamiliar or mixed."""
 
 
+CountingKind = Literal["density", "microbianet"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counting:
+    kind: CountingKind
+    weights: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Trust:
     """How the model did on plates that it did not fit."""
@@ -77,6 +86,7 @@ class Manifest:
     finder: Finder
     classes: list[str] = field(default_factory=list)
     members: list[Member] = field(default_factory=list)
+    counter: Counting | None = None
     temperature: float = 1.0
     """Calibrates the mean of several members, which is less sure than it should be."""
     proof: dict[str, list[float]]
@@ -92,7 +102,8 @@ class Manifest:
         weights = [
             name for m in self.members for name in (m.encoding.weights, m.head_weights, m.reference)
         ]
-        return sorted({*weights, *filter(None, [self.finder.weights])})
+        others = [self.finder.weights, self.counter.weights if self.counter else None]
+        return sorted({*weights, *filter(None, others)})
 
     def to_json(self) -> bytes:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1).encode()
@@ -110,7 +121,9 @@ class Manifest:
             encoding["blueprint"] = Blueprint(**encoding["blueprint"])
             members.append(Member(**member | {"encoding": Encoding(**encoding)}))
         trust = Trust(**stored["trust"])
-        return cls(**stored | {"finder": finder, "members": members, "trust": trust})
+        counter = Counting(**stored["counter"]) if stored.get("counter") else None
+        parts = {"finder": finder, "members": members, "trust": trust, "counter": counter}
+        return cls(**stored | parts)
 
 
 Files = Callable[[str], bytes]

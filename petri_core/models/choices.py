@@ -52,7 +52,21 @@ class Segmenter:
     size: int
 
 
-Spec = Probe | Trained | Svm | Ensemble | Segmenter
+@dataclass(frozen=True, kw_only=True)
+class Density:
+    """The counter that marks each colony's centre. It starts from the starter's weights."""
+
+    steps: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cardinality:
+    """MicrobiaNet, which says how many colonies each segment holds."""
+
+    epochs: int | None
+
+
+Spec = Probe | Trained | Svm | Ensemble | Segmenter | Density | Cardinality
 
 _CONVNEXT = Blueprint(architecture="convnext", backbone="convnext_small.fb_in1k", size=320)
 _SWIN = Blueprint(architecture="swin", backbone="swin_tiny_patch4_window7_224.ms_in1k", size=320)
@@ -77,3 +91,4 @@ CLASSIFIERS: dict[str, Spec] = {
 WITHOUT_CARD = ["dinov2-probe"]
 WITH_CARD = ["dinov2-probe", "dinov2-finetuned", "convnext-small"]
 SEGMENTER = "yolov8n-seg"
+COUNTERS = ["density", "microbianet"]

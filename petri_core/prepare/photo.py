@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petri_core.checks.quality import agar_colour, flaws
+from petri_core.counting.shot import Shot
 from petri_core.errors import PetriError
-from petri_core.intake.decode import Decoded, decode
+from petri_core.intake.decode import Decoded, decode, halvings
 from petri_core.models.bundle import Files, Finder, Recipe
 from petri_core.prepare import geometric
 from petri_core.prepare.dish import Dish
@@ -48,6 +49,19 @@ class Preparer:
     def locate(self, data: bytes) -> tuple[Decoded, Dish | None]:
         photo = decode(data, FINDING_SIDE)
         return photo, self._find_dish(photo.rgb)
+
+    def shot(self, data: bytes) -> Shot:
+        """Each size that is asked for is decoded once."""
+        photo, dish = self.locate(data)
+        decoded = {halvings(min(photo.width, photo.height), FINDING_SIDE): photo.rgb}
+
+        def pixels(shorter_side: int) -> NDArray[np.uint8]:
+            steps = halvings(min(photo.width, photo.height), shorter_side)
+            if steps not in decoded:
+                decoded[steps] = decode(data, shorter_side).rgb
+            return decoded[steps]
+
+        return Shot(photo.width, photo.height, dish, pixels)
 
     def prepare(self, data: bytes, recipe: Recipe) -> PreparedPhoto:
         photo, dish = self.locate(data)

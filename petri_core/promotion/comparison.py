@@ -13,12 +13,13 @@ from petri_core.intake.classes import ClassNames
 from petri_core.intake.snapshot import Snapshot
 from petri_core.intake.splits import HELD_OUT
 from petri_core.lab import Lab
-from petri_core.prepare import geometric
+from petri_core.promotion.counts import count_errors
 from petri_core.promotion.evaluation import evaluate, gather_evidence, reproduces
 from petri_core.promotion.gate import Answers, HeldOut, Verdict, judge, judge_first, judge_mean
 from petri_core.promotion.registry import Reign, find_model, reign, settle
 from petri_core.promotion.store import is_whole, mark_damaged
 from petri_core.storage.tables import Decision, Evaluation, Model
+from petri_core.tasks import BUILT_IN, METRICS
 
 REFUSALS_BEFORE_A_PERSON = 3
 STAND_INS = 10
@@ -52,7 +53,7 @@ def compare(lab: Lab, snapshot: Snapshot, candidates: Sequence[Candidate]) -> Co
         except PetriError as error:
             comparison.candidates[place] = Candidate(candidate.name, failure=str(error))
     running = [c.model for c in comparison.candidates if c.model and not c.model.withdrawn]
-    challenger = max(running, key=lambda model: round(model.validation_score or 0, 9), default=None)
+    challenger = max(running, key=_merit, default=None)
     if challenger and comparison.before.model and champion is None:
         challenger = _successor(lab, snapshot, challenger, comparison)
     comparison.challenger = challenger
@@ -104,6 +105,10 @@ def refused_too_often(lab: Lab, task: str) -> bool:
         )
 
 
+def _merit(model: Model) -> float:
+    return round(METRICS[model.task].sign * (model.validation_score or 0), 9)
+
+
 def _successor(lab: Lab, snapshot: Snapshot, challenger: Model, comparison: Comparison) -> Model:
     """For a damaged champion: tonight's challenger, unless a sound stored model beats it."""
     sound = (Model.task == snapshot.task, ~Model.withdrawn, ~Model.damaged, ~Model.pruned)
@@ -128,7 +133,7 @@ def _sound_champion(lab: Lab, comparison: Comparison, snapshot: Snapshot) -> Mod
             gather_evidence(lab, champion, snapshot)
     except DamagedBundleError:
         comparison.scores.clear()
-        champion = find_model(lab, geometric.VERSION) if snapshot.task == "dish" else None
+        champion = find_model(lab, BUILT_IN[snapshot.task]) if snapshot.task in BUILT_IN else None
         if champion:
             comparison.scores[champion.version] = evaluate(lab, champion, snapshot)
     return champion
@@ -151,10 +156,12 @@ def _verdict(
 
     if champion is None:
         return judge_first(held_out, answers(challenger), rules)
-    if snapshot.task == "dish":
-        ours, theirs = (scores[model.version].answers for model in (challenger, champion))
-        return judge_mean("Mask IoU", held_out.plates, ours, theirs, rules)
-    return judge(held_out, answers(challenger), answers(champion), rules)
+    if snapshot.task == "classify":
+        return judge(held_out, answers(challenger), answers(champion), rules)
+    ours, theirs = (scores[model.version].answers for model in (challenger, champion))
+    if snapshot.task == "count":
+        ours, theirs = count_errors(examples, ours), count_errors(examples, theirs)
+    return judge_mean(METRICS[snapshot.task], held_out.plates, ours, theirs, rules)
 
 
 def _decision(lab: Lab, before: Reign, challenger: Model, verdict: Verdict) -> Decision:

@@ -15,6 +15,7 @@ from petri_core.intake.snapshot import Example, Snapshot, digest, load_snapshot
 from petri_core.intake.splits import HELD_OUT, TRAIN, VALIDATION
 from petri_core.lab import Lab
 from petri_core.models.bundle import Bundle
+from petri_core.promotion.counts import count_plates, count_proof, mean_error
 from petri_core.promotion.metrics import macro_f1
 from petri_core.promotion.outlines import corners, find_dishes, outline_scores
 from petri_core.promotion.store import load_bundle, load_whole_bundle
@@ -23,8 +24,8 @@ from petri_core.scoring.classifier import Classifier
 from petri_core.scoring.features import StoredPhotos
 from petri_core.scoring.trust import MOST_EVIDENCE
 from petri_core.storage.tables import Evaluation, Model
+from petri_core.tasks import METRICS
 
-METRICS = {"classify": "macro_f1", "dish": "mask_iou"}
 # Processors and cards round differently. Wrong weights or preparing move answers much further.
 PROOF_TOLERANCE = 0.1
 
@@ -46,7 +47,7 @@ def evaluate(lab: Lab, model: Model, snapshot: Snapshot) -> Evaluation:
     evaluation = Evaluation(
         version=model.version,
         held_out=held_out,
-        metric=METRICS[model.task],
+        metric=METRICS[model.task].key,
         value=task_score(model.task, examples, answers),
         held_out_plates=len({example.plate for example in examples}),
         answers=answers,
@@ -96,10 +97,13 @@ def _case(model: Model, examples: Sequence[Example], names: ClassNames) -> str:
 def answers_for(
     photos: StoredPhotos, bundle: Bundle, examples: Sequence[Example], names: ClassNames
 ) -> tuple[list[Any], list[float]]:
-    """Each photo's label, and its confidence (0 if it is odd). For the dish task, its IoU."""
+    """Each photo's label, IoU or count, and its confidence (0 if it is odd or doubtful)."""
     hashes = hashes_of(examples)
     if bundle.manifest.task == "dish":
         return outline_scores(find_dishes(photos, bundle, hashes), examples), []
+    if bundle.manifest.task == "count":
+        counts = count_plates(photos, bundle, hashes)
+        return [count.colonies for count in counts], [float(not count.unsure) for count in counts]
     opinions = Classifier(bundle).opinions(partial(photos.features, hashes))
     given = [answer(opinion, names, [], 0) for opinion in opinions]
     doubted = [opinion.fits_no_class or opinion.novelty > 1 for opinion in opinions]
@@ -110,6 +114,8 @@ def answers_for(
 def task_score(task: str, examples: Sequence[Example], answers: Sequence[Any]) -> float:
     if task == "dish":
         return float(np.average(answers, weights=weights_of(examples)))
+    if task == "count":
+        return mean_error(examples, answers)
     return macro_f1([example.label for example in examples], answers, weights_of(examples))
 
 
@@ -120,6 +126,8 @@ def reproduces(lab: Lab, model: Model) -> bool:
     again: Any
     if model.task == "dish":
         again = [corners(dish) for dish in find_dishes(photos, bundle, list(proof))]
+    elif model.task == "count":
+        again = [count_proof(count) for count in count_plates(photos, bundle, list(proof))]
     else:
         opinions = Classifier(bundle).opinions(partial(photos.compute, list(proof)))
         again = [list(opinion.probabilities.values()) for opinion in opinions]

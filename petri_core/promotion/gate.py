@@ -18,6 +18,7 @@ from petri_core.promotion.metrics import (
 )
 from petri_core.promotion.permutation import ROUNDING, by_plate, paired_test, shuffled_test
 from petri_core.promotion.rules import GateRules
+from petri_core.tasks import Metric
 from petri_core.text import counted, listed
 
 
@@ -107,27 +108,31 @@ def judge(held_out: HeldOut, challenger: Answers, champion: Answers, rules: Gate
 
 
 def judge_mean(
-    metric: str,
+    metric: Metric,
     plates: Sequence[str],
     challenger: Sequence[float],
     champion: Sequence[float],
     rules: GateRules,
 ) -> Verdict:
-    """Compare two models by the mean of a score for each photo, where higher is better."""
-    weights = plate_weights(plates) / len(set(plates))
+    """Compare two models by the mean of a score, or of an error, for each photo."""
+    weights = metric.sign * plate_weights(plates) / len(set(plates))
     ours, theirs = (by_plate(weights * np.asarray(s), plates) for s in (challenger, champion))
     duel = _duel(ours, theirs, lambda summed: summed)
-    wins, why = _outcome(duel, rules)
-    return Verdict(wins, f"{metric} is {duel} on {_plates(plates)}{why}", vars(duel).copy())
+    wins, why = _outcome(duel, rules, *(() if metric.sign > 0 else ("better", "worse")))
+    shown = _Duel(abs(duel.challenger), abs(duel.champion), duel.p)
+    name = metric.name[0].upper() + metric.name[1:]
+    return Verdict(wins, f"{name} is {shown} on {_plates(plates)}{why}", vars(shown).copy())
 
 
-def _outcome(duel: _Duel, rules: GateRules) -> tuple[bool, str]:
+def _outcome(
+    duel: _Duel, rules: GateRules, better: str = "higher", worse: str = "lower"
+) -> tuple[bool, str]:
     if duel.gain == 0:
         return False, ": a tie."
     if duel.gain < 0:
-        return False, ": lower."
+        return False, f": {worse}."
     if duel.p > rules.max_p:
-        return False, f": higher, but a gain this small could be luck (p = {duel.p:.3f})."
+        return False, f": {better}, but a gain this small could be luck (p = {duel.p:.3f})."
     kind = "is unlikely to be luck" if duel.p <= GateRules.max_p else "max_p lets pass"
     return True, f": a gain that {kind} (p = {duel.p:.3f})."
 

@@ -11,7 +11,17 @@ from petri_core.errors import PetriError
 from petri_core.lab import Lab
 from petri_core.promotion.store import is_whole, load_whole_bundle
 from petri_core.storage.database import note, noted
-from petri_core.storage.tables import Champion, Decision, Model, Photo, Prediction, Upload, now
+from petri_core.storage.tables import (
+    Champion,
+    ColonyCount,
+    Decision,
+    Model,
+    Photo,
+    Prediction,
+    Tally,
+    Upload,
+    now,
+)
 from petri_core.text import listed
 
 
@@ -164,7 +174,7 @@ def _enact(lab: Lab, session: Session, champion: Champion, decision: Decision) -
     decision.task, decision.previous_version = champion.task, champion.version
     session.add(decision)
     if decision.version != champion.version:
-        if champion.task == "classify":
+        if champion.task != "dish":
             _queue_rescoring(session, decision, lab.settings.rescore_days)
         champion.version, champion.since = decision.version, now()
         champion.revision += 1
@@ -173,17 +183,25 @@ def _enact(lab: Lab, session: Session, champion: Champion, decision: Decision) -
 
 def _queue_rescoring(session: Session, decision: Decision, days: int) -> None:
     """In the same transaction, so that a run killed right after a promotion forgets nothing."""
-    answered_by = select(Prediction.version).where(Prediction.id == Upload.prediction_id)
-    queue = update(Upload).where(Upload.prediction_id.is_not(None)).values(rescore=True)
+    log: type[Prediction | ColonyCount]
+    if decision.task == "count":
+        log, newest, again = ColonyCount, Upload.count_id, Upload.recount
+        unconfirmed = ~select(Tally).where(Tally.sha256 == Upload.sha256).exists()
+    else:
+        log, newest, again = Prediction, Upload.prediction_id, Upload.rescore
+        unconfirmed = (
+            select(Photo).where(Photo.sha256 == Upload.sha256, Photo.label.is_(None)).exists()
+        )
+    answered_by = select(log.version).where(log.id == newest)
+    queue = update(Upload).where(newest.is_not(None)).values({again: True})
     if decision.action == "rolled_back":
         queue = queue.where(answered_by.scalar_subquery() == decision.previous_version)
     else:
-        unconfirmed = select(Photo).where(Photo.sha256 == Upload.sha256, Photo.label.is_(None))
         queue = queue.where(
             Upload.latest,
             ~Upload.removed,
             Upload.first_seen_at >= now() - timedelta(days=days),
-            unconfirmed.exists(),
+            unconfirmed,
             answered_by.scalar_subquery() != decision.version,
         )
     session.execute(queue, execution_options={"synchronize_session": False})

@@ -5,9 +5,10 @@ from sqlalchemy import update
 from petri_core.errors import DamagedBundleError
 from petri_core.fingerprint import sha256
 from petri_core.lab import Lab
-from petri_core.models.bundle import MANIFEST, Bundle, Finder, Manifest, verified
+from petri_core.models.bundle import MANIFEST, Bundle, Counting, Finder, Manifest, verified
 from petri_core.storage.bucket import MissingObjectError
 from petri_core.storage.tables import Model
+from petri_core.tasks import BUILT_IN
 
 
 def store_bundle(lab: Lab, folder: str, bundle: Bundle) -> str:
@@ -39,11 +40,23 @@ def load_bundle(lab: Lab, model: Model) -> Bundle:
                 "A retrain replaces a champion; `petri restore --files-only` mends any model."
             ) from None
 
-    if model.folder is None:  # a built-in method
-        return Bundle(
-            Manifest(task=model.task, finder=Finder(version=model.version), proof={}), read
-        )
+    if model.folder is None:
+        return _built_in(model)
     return Bundle(Manifest.from_json(read(MANIFEST)), read)
+
+
+def _built_in(model: Model) -> Bundle:
+    """It ships with petri, and needs no bucket."""
+    counter = Counting(kind="density", weights=model.version) if model.task == "count" else None
+    finder = Finder(version=BUILT_IN["dish"] if counter else model.version)
+    manifest = Manifest(task=model.task, finder=finder, counter=counter, proof={})
+    return Bundle(manifest, _starter)
+
+
+def _starter(name: str) -> bytes:
+    from petri_core.counting import starter
+
+    return starter.weights()
 
 
 def load_whole_bundle(lab: Lab, model: Model) -> Bundle:

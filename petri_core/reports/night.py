@@ -5,9 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 
+from sqlalchemy import select
+
 from petri_core.candidates.orders import Candidate
 from petri_core.errors import UnavailableError, explained
 from petri_core.intake.catalogue import Intake
+from petri_core.intake.classes import ClassNames
+from petri_core.intake.colonies import SEGMENT
 from petri_core.intake.snapshot import Snapshot
 from petri_core.intake.splits import HELD_OUT, TRAIN, VALIDATION, plates_until
 from petri_core.lab import Lab
@@ -19,14 +23,19 @@ from petri_core.reports.runs import with_problems
 from petri_core.reports.trust import add_trust
 from petri_core.review.audit import audit_sentence
 from petri_core.storage.database import note
+from petri_core.storage.tables import Photo
+from petri_core.tasks import METRICS
 from petri_core.text import counted, listed
 
+SCALES = {
+    1: "Scores run from 0 to 1, and 1 is perfect.",
+    -1: "The error is in colonies a plate, and 0 is perfect.",
+}
 LEGEND = (
-    "Scores run from 0 to 1, and 1 is perfect. The champion is the model in use. Validation plates "
-    "pick its challenger; held-out plates, which no model learns from, decide between the two. "
+    "The champion is the model in use. Validation plates pick its challenger; held-out plates, "
+    "which no model learns from, decide between the two. "
     "p is the chance that luck alone would give such a result."
 )
-METRIC_NAMES = {"classify": "macro F1", "dish": "mask IoU"}
 
 
 def night_account(
@@ -39,7 +48,7 @@ def night_account(
         failed = [candidate for candidate in comparison.candidates if candidate.failure]
         for candidate in failed:
             account.alert(f"{candidate.name} failed. {candidate.failure}")
-        if len(failed) == len(comparison.candidates):
+        if failed and len(failed) == len(comparison.candidates):
             account.failed = True
             account.headline = " ".join(["No model could be trained.", *account.to_do])
             account.to_do, account.to_tell = [], []
@@ -54,12 +63,15 @@ def night_account(
         account.to_do.append(f"{current.version} is pinned. Unpin it to let nights promote again.")
     if comparison and not current.model and not account.failed:
         account.to_do.append("There is no champion yet. Label more plates.")
-    if snapshot.examples:
+    if snapshot.task == "count":
+        _add_counted(account, snapshot)
+    elif snapshot.examples:
         _add_plates(account, snapshot, lab.settings.gate.class_plates)
     if snapshot.task == "classify":
         if comparison and current.model and current.version in comparison.scores:
             add_trust(lab, account, current.model, snapshot, comparison)
         account.notes += filter(None, [audit_sentence(lab)])
+        account.to_do += _unknown_merges(lab)
         candidates = comparison.candidates if comparison else []
         add_checks(lab, account, snapshot, [c.model for c in candidates if c.model])
     return with_problems(account, intake.problems)
@@ -89,6 +101,13 @@ def _headline(lab: Lab, comparison: Comparison) -> str:
     before = comparison.before
     trained_now = any(candidate.trained_now for candidate in comparison.candidates)
     opening = "" if trained_now else "Nothing new to learn from, so nothing was trained. "
+    if not comparison.candidates and comparison.champion:
+        score = comparison.scores[comparison.champion.version]
+        return (
+            f"{score.version} has a {METRICS[before.task].name} of {figure(score.value)} on "
+            f"{counted(score.held_out_plates, 'held-out plate')}. Nothing was trained: counts "
+            "alone can test a model, and it takes boxes or points to teach one."
+        )
     if comparison.challenger is None:
         stays = f", so {before.version} stays" if before.version else ""
         return f"{opening}No candidate can compete tonight{stays}."
@@ -99,7 +118,7 @@ def _headline(lab: Lab, comparison: Comparison) -> str:
 
 
 def _candidates(comparison: Comparison) -> Table:
-    metric = METRIC_NAMES[comparison.before.task]
+    metric = METRICS[comparison.before.task]
     before, rows = comparison.before, []
     candidates = list(comparison.candidates)
     if before.model and before.version not in [c.model.version for c in candidates if c.model]:
@@ -123,9 +142,8 @@ def _candidates(comparison: Comparison) -> Table:
                 ", ".join(role for role, holds in roles.items() if holds),
             ]
         )
-    return Table(
-        "Models", ["Model", f"Validation {metric}", f"Held-out {metric}", "Note"], rows, LEGEND
-    )
+    header = ["Model", f"Validation {metric.name}", f"Held-out {metric.name}", "Note"]
+    return Table("Models", header, rows, f"{SCALES[metric.sign]} {LEGEND}")
 
 
 def _add_plates(account: Account, snapshot: Snapshot, enough_held_out: int) -> None:
@@ -140,8 +158,33 @@ def _add_plates(account: Account, snapshot: Snapshot, enough_held_out: int) -> N
         needed = plates_until(held, enough_held_out)
         rows.append([label, *(f"{count:,}" for count in held.values()), f"{needed or ''}"])
     header = ["Class", "Train", "Validation", "Held out", "More needed to measure it well"]
-    title = f"Plates ({counted(len(snapshot.examples), 'photo')}, snapshot {snapshot.name})"
-    account.tables.append(Table(title, header, rows))
+    account.tables.append(Table(_title(snapshot), header, rows))
     unmeasured = [label for label in classes if not plates[label, HELD_OUT]]
     if unmeasured and not snapshot.shortfall():
         account.notes.append(f"Not yet measurable, with no plate held out: {listed(unmeasured)}.")
+
+
+def _add_counted(account: Account, snapshot: Snapshot) -> None:
+    plates = defaultdict(set)
+    for example in snapshot.examples:
+        kind = "Counts alone" if example.only_counted else "Boxes or points"
+        plates["Segments" if example.label == SEGMENT else kind, example.split].add(example.plate)
+    rows = [
+        [kind, *(f"{len(plates[kind, split]):,}" for split in (TRAIN, VALIDATION, HELD_OUT))]
+        for kind in sorted({kind for kind, _ in plates})
+    ]
+    if rows:
+        header = ["Labels", "Train", "Validation", "Held out"]
+        account.tables.append(Table(_title(snapshot), header, rows))
+
+
+def _title(snapshot: Snapshot) -> str:
+    return f"Plates ({counted(len(snapshot.examples), 'photo')}, snapshot {snapshot.name})"
+
+
+def _unknown_merges(lab: Lab) -> list[str]:
+    with lab.db.reading() as session:
+        names, labels = ClassNames(session), set(session.scalars(select(Photo.label).distinct()))
+    parts = [part for parts in lab.settings.merge_classes.values() for part in parts]
+    unknown = [part for part in parts if names.spelt(part) not in labels]
+    return [f"merge_classes names {listed(unknown)}, which labels no photo."] if unknown else []

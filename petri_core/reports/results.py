@@ -73,10 +73,13 @@ def answer_rows(lab: Lab, which: ColumnElement[bool]) -> list[Sequence[Any]]:
         ]
 
 
+def day_span(day: date, zone: ZoneInfo) -> tuple[datetime, datetime]:
+    start, end = (datetime.combine(d, time(), zone) for d in (day, day + timedelta(1)))
+    return start.astimezone(UTC), end.astimezone(UTC)
+
+
 def _first_scored_on(day: date, zone: ZoneInfo) -> ColumnElement[bool]:
-    start, end = (
-        datetime.combine(d, time(), zone).astimezone(UTC) for d in (day, day + timedelta(1))
-    )
+    start, end = day_span(day, zone)
     first = aliased(Prediction)
     scored = select(first.upload_id).where(first.event == "scored")
     return Upload.id.in_(scored.where(first.scored_at >= start, first.scored_at < end))

@@ -6,6 +6,7 @@ from petri_core.intake.add import Added
 from petri_core.intake.catalogue import Intake, Problems
 from petri_core.reports.account import Account, Table
 from petri_core.scoring.batch import Scoring
+from petri_core.scoring.counts import Counting
 from petri_core.text import counted, listed
 
 
@@ -40,16 +41,24 @@ def adding_account(area: str, added: Added, intake: Intake) -> Account:
     return with_problems(account, intake.problems)
 
 
-def scoring_account(intake: Intake, scoring: Scoring, sheets: Sequence[str]) -> Account:
-    account = Account(
-        scoring_sentence(scoring), idle=not (intake.read or scoring.labels or scoring.stranded)
-    )
+def scoring_account(
+    intake: Intake, scoring: Scoring, counting: Counting, sheets: Sequence[str]
+) -> Account:
+    stranded = sorted({*scoring.stranded, *counting.stranded})
+    idle = not (intake.read or scoring.labels or counting.counted or stranded)
+    sentences = [scoring_sentence(scoring)]
+    if counting.counted:
+        # A lab that only counts has no use for news of a classifier.
+        sentences = [*sentences[: bool(scoring.version)], _counting_sentence(counting)]
+    account = Account(" ".join(sentences), idle=idle)
     account.notes += [f"The results are in {listed(sheets)}."] if sheets else []
     if scoring.need_review:
         account.to_do.append(f"Review {counted(scoring.need_review, 'answer')}.")
-    if scoring.stranded:
+    if counting.need_review:
+        account.to_do.append(f"Review {counted(counting.need_review, 'count')}.")
+    if stranded:
         account.alert(
-            f"The photos of {listed(scoring.stranded, 20)} are gone, so they keep the withdrawn "
+            f"The photos of {listed(stranded, 20)} are gone, so they keep the withdrawn "
             "model's answers. Those are now marked for review."
         )
     for warning in scoring.drift:
@@ -58,6 +67,13 @@ def scoring_account(intake: Intake, scoring: Scoring, sheets: Sequence[str]) -> 
         rows = [[label, f"{count:,}"] for label, count in scoring.labels.most_common()]
         account.tables.append(Table("Answers", ["Label", "Photos"], rows))
     return with_problems(account, intake.problems)
+
+
+def _counting_sentence(counting: Counting) -> str:
+    return (
+        f"{counting.version} counted the colonies on {counted(counting.counted, 'photo')}; "
+        f"{counting.too_many:,} with too many, {counting.need_review:,} to review."
+    )
 
 
 def scoring_sentence(scoring: Scoring) -> str:

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import func, select
+from sqlalchemy.orm import Session
 
 from petri_core.candidates.usual import usual_models
 from petri_core.intake.catalogue import problems
@@ -13,23 +14,27 @@ from petri_core.reports.account import Account, Table, figure
 from petri_core.reports.runs import with_problems
 from petri_core.review.audit import audit_sentence
 from petri_core.scoring.batch import SCORABLE, TO_REVIEW, WAITING
+from petri_core.scoring.counts import UNCOUNTED
 from petri_core.storage.database import noted
 from petri_core.storage.tables import (
     IN_BUCKET,
     Champion,
+    ColonyCount,
     Evaluation,
     Fact,
     Model,
     Photo,
     Prediction,
+    Tally,
     Upload,
     now,
 )
+from petri_core.tasks import TASKS
 from petri_core.text import counted, listed
 
 
 def status(lab: Lab) -> Account:
-    champion, finder = reign(lab, "classify"), reign(lab, "dish")
+    champion, finder, counter = (reign(lab, task) for task in TASKS)
     account = Account("There is no champion yet.")
     if champion.model:
         row = next(row for row in model_rows(lab) if row["version"] == champion.version)
@@ -38,7 +43,7 @@ def status(lab: Lab) -> Account:
             f"{counted(row['held_out_plates'], 'held-out plate')}"
         )
         account.headline = f"The champion is {champion.version}{measured or ''}."
-    for current in (champion, finder):
+    for current in (champion, finder, counter):
         if current.pinned:
             account.to_do.append(f"{current.version} is pinned. Unpin it to let nights promote.")
         if current.model and current.model.damaged:
@@ -58,11 +63,15 @@ def status(lab: Lab) -> Account:
             [label or "", f"{plates:,}", f"{photos:,}"] for label, plates, photos in classes
         )
         troubles = problems(session)
+        counts = _counts(session) if lab.settings.count_colonies else "."
+        counting = noted(session, "night count")
     if night and night.value["failed"]:
         account.to_do.append("The last retrain failed. `petri doctor` looks for the cause.")
     elif night and now() - night.noted_at > timedelta(hours=lab.settings.silent_hours):
         account.to_do.append("Nights have stopped. `petri doctor` looks for the cause.")
     account.to_do += dict.fromkeys([*(night.value["to_tell"] if night else []), *drift])
+    if counting.get("failed"):
+        account.to_do.append(f"The counter's last retrain failed. {counting['headline']}")
     account.notes += filter(None, [audit_sentence(lab)])
     nightly = usual_models(lab, "classify") or lab.settings.models
     account.notes += [
@@ -74,12 +83,24 @@ def status(lab: Lab) -> Account:
         f"Nightly models: {listed(nightly) or 'the default ones'}.",
         f"Last backup: {_when(backup.noted_at) if backup else 'never'}.",
         f"Dish finder: {finder.version}.",
+        f"Colony counter: {counter.version}{counts}",
         f"Bucket: {lab.bucket.address} (files put there directly show after the next run)",
         f"Database: {lab.db.address}",
     ]
     if rows:
         account.tables.append(Table("Labelled", ["Class", "Plates", "Photos"], rows))
     return with_problems(account, troubles)
+
+
+def _counts(session: Session) -> str:
+    doubtful = (
+        select(func.count(Upload.id))
+        .join(ColonyCount, ColonyCount.id == Upload.count_id)
+        .where(IN_BUCKET, ColonyCount.review_reason.is_not(None))
+        .where(Upload.sha256.not_in(select(Tally.sha256)))
+    )
+    waiting = session.scalar(select(func.count(Upload.id)).where(*SCORABLE, UNCOUNTED)) or 0
+    return f". Waiting: {counted(waiting, 'photo')}. To review: {session.scalar(doubtful):,}."
 
 
 def model_rows(lab: Lab) -> list[dict[str, Any]]:

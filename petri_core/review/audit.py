@@ -18,7 +18,9 @@ def audit_sentence(lab: Lab) -> str | None:
     )
     with lab.db.reading() as session:
         names = ClassNames(session)
-        right = [names.name(said) == label for said, label in session.execute(checked)]
+        right = [
+            names.name(said) == names.name(label or "") for said, label in session.execute(checked)
+        ]
     if not right:
         return None
     from petri_core.scoring.trust import interval  # `petri status` is quick without numpy

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sqlalchemy import select
 
 from petri_core.intake.catalogue import take_in
+from petri_core.intake.colonies import PLATE
 from petri_core.intake.scan import BATCH, mark_changed
 from petri_core.lab import Lab
 from petri_core.models.bundle import Recipe
@@ -16,7 +17,7 @@ from petri_core.progress import in_threads
 from petri_core.promotion.registry import champion_model
 from petri_core.promotion.store import load_bundle
 from petri_core.storage.database import chunks
-from petri_core.storage.tables import Join, Photo, Signature, Split, Upload
+from petri_core.storage.tables import Join, Photo, Signature, Split, Tally, Upload
 from petri_core.text import counted
 
 log = logging.getLogger(__name__)
@@ -34,12 +35,14 @@ def dishes(lab: Lab) -> PreparedCache:
 
 def join_same_dishes(lab: Lab) -> None:
     """Only photos that have not been looked at are matched, against all that have."""
-    labelled = select(Photo.sha256).where(Photo.label.is_not(None), Photo.copied)
+    plates = select(Tally.sha256).where(Tally.kind == PLATE)
+    is_labelled = Photo.label.is_not(None) | Photo.sha256.in_(plates)
+    labelled = select(Photo.sha256).where(is_labelled, Photo.copied)
     had_split = select(Split.sha256).where(Split.task == "classify")
     named = select(Upload.id).where(Upload.sha256 == Photo.sha256, Upload.plate_id.is_not(None))
     with lab.db.reading() as session:
         # A photo that has left since it trained must be known again too.
-        ever = select(Photo.sha256).where(Photo.label.is_not(None) | Photo.sha256.in_(had_split))
+        ever = select(Photo.sha256).where(is_labelled | Photo.sha256.in_(had_split))
         unseen = Photo.sha256.not_in(select(Signature.sha256))
         new = session.scalars(ever.where(Photo.copied, unseen)).all()
         all_named = session.scalar(labelled.where(~named.exists()).limit(1)) is None

@@ -47,11 +47,21 @@ def answer(
     probabilities = renamed(opinion.probabilities, names)
     label = likeliest(probabilities)
     confidence = 0 if opinion.fits_no_class else probabilities[label]
+    unsure = threshold is None or confidence < threshold
+    reasons = review_reason(flaws, unsure=unsure, unfamiliar=opinion.novelty > 1)
+    return Answer(label, probabilities[label], probabilities, round(opinion.novelty, 3), reasons)
+
+
+def review_reason(flaws: Sequence[str], *, unsure: bool, unfamiliar: bool = False) -> str | None:
     doubts = {
-        "unsure": threshold is None or confidence < threshold,
-        "unfamiliar": opinion.novelty > 1,
+        "unsure": unsure,
+        "unfamiliar": unfamiliar,
         NO_DISH: NO_DISH in flaws,
         "poor_photo": bool(set(flaws) - {NO_DISH}),
     }
-    reasons = ",".join(reason for reason, holds in doubts.items() if holds) or None
-    return Answer(label, probabilities[label], probabilities, round(opinion.novelty, 3), reasons)
+    return ",".join(reason for reason, holds in doubts.items() if holds) or None
+
+
+def made_unsure(reasons: str | None) -> str:
+    """For an answer that a withdrawn model gave, and that cannot be given again."""
+    return ",".join(dict.fromkeys(["unsure", *filter(None, (reasons or "").split(","))]))

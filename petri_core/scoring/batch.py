@@ -14,7 +14,7 @@ from petri_core.lab import Lab
 from petri_core.progress import Progress
 from petri_core.promotion.registry import reign
 from petri_core.promotion.store import all_evidence, load_bundle
-from petri_core.scoring.answers import Opinion, answer
+from petri_core.scoring.answers import Opinion, answer, made_unsure
 from petri_core.scoring.log import amended, append
 from petri_core.storage.database import chunks, note
 from petri_core.storage.tables import IN_BUCKET, Champion, Model, Photo, Prediction, Upload, now
@@ -151,12 +151,8 @@ def _record(
                 )
                 entries.append((upload, prediction))
             elif last and session.get_one(Model, last.version).withdrawn:
-                reasons = dict.fromkeys(
-                    ["unsure", *filter(None, (last.review_reason or "").split(","))]
-                )
-                stranded.append(
-                    (upload, amended(last, "rescored", review_reason=",".join(reasons)))
-                )
+                reasons = made_unsure(last.review_reason)
+                stranded.append((upload, amended(last, "rescored", review_reason=reasons)))
         append(session, entries + stranded)
     scoring.stranded += [upload.plate_id or upload.key for upload, _ in stranded]
     for _, prediction in entries:

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from sqlalchemy import select
 
-from petri_core.intake.originals import original_of
+from petri_core.errors import PetriError
+from petri_core.intake.keys import copy_key
+from petri_core.intake.originals import MissingPhotoError, original_of, read_original
 from petri_core.lab import Lab
 from petri_core.models.bundle import Files, Recipe
 from petri_core.models.heads import Features
@@ -30,6 +32,16 @@ class StoredPhotos:
 
     def original(self, sha256: str) -> bytes:
         return original_of(self._lab, sha256)
+
+    def copy(self, sha256: str) -> bytes:
+        """Our copy of a plate's marks."""
+        try:
+            return read_original(self._lab.bucket, sha256, [copy_key(sha256)])
+        except MissingPhotoError:
+            raise PetriError(
+                f"{copy_key(sha256)}, our copy of a plate's marks, is missing or damaged. "
+                "`petri restore --files-only` puts it back, as does uploading the marks again."
+            ) from None
 
     def prepared(self, recipe: Recipe) -> PreparedCache:
         if recipe not in self._caches:

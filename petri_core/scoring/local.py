@@ -8,10 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from petri_core.errors import PetriError, UnreadableError
+from petri_core.errors import UnreadableError
 from petri_core.intake.classes import ClassNames
-from petri_core.intake.keys import SHEETS, is_litter
-from petri_core.intake.limits import check_file
 from petri_core.lab import Lab
 from petri_core.models.bundle import Recipe
 from petri_core.models.heads import Features
@@ -22,8 +20,8 @@ from petri_core.promotion.registry import champion_model
 from petri_core.promotion.store import all_evidence, load_bundle
 from petri_core.scoring.answers import answer
 from petri_core.scoring.classifier import Classifier, Extractor
+from petri_core.scoring.files import photos_in, read_photo, write_beside
 from petri_core.scoring.trust import threshold
-from petri_core.storage.bucket import files_below
 from petri_core.storage.database import chunks
 
 BATCH = 64
@@ -39,7 +37,7 @@ class _LocalPhoto:
 
 def predict(lab: Lab, paths: Sequence[Path]) -> Iterator[dict[str, Any]]:
     """A row for each photo. One that cannot be read has a `problem` and no label."""
-    files = _photos_in(paths)
+    files = photos_in(paths)
     bundle = load_bundle(lab, model := champion_model(lab, "classify"))
     classifier = Classifier(bundle)
     with lab.db.reading() as session:
@@ -69,7 +67,7 @@ def crop(
     lab: Lab, paths: Sequence[Path], out: Path, recipe_name: Literal["paper", "natural"]
 ) -> Iterator[dict[str, Any]]:
     """Writes each prepared dish under `out`, never over a file that is there."""
-    files = _photos_in(paths)
+    files = photos_in(paths, leaving_out=out)
     bundle = load_bundle(lab, champion_model(lab, "dish"))
     recipe = Recipe(name=recipe_name, size=CROP_SIZE, finder=bundle.manifest.finder)
     out.mkdir(parents=True, exist_ok=True)
@@ -83,32 +81,10 @@ def crop(
             }
             if prepared := photo.prepared.get(recipe):
                 dish, size = prepared.dish, (prepared.width, prepared.height)
-                written = _write_beside(out, photo.path.stem, to_png(prepared.image))
+                written = write_beside(out / f"{photo.path.stem}.png", to_png(prepared.image))
                 box = dish.box(*size) if dish else (0, 0, *size)
                 row |= {"found": dish is not None, "box": list(box), "out": str(written)}
             yield row | {"problem": photo.problem}
-
-
-def _write_beside(folder: Path, stem: str, png: bytes) -> Path:
-    path, number = folder / f"{stem}.png", 1
-    while path.exists() and path.read_bytes() != png:
-        number += 1
-        path = folder / f"{stem}-{number}.png"
-    path.write_bytes(png)
-    return path
-
-
-def _photos_in(paths: Sequence[Path]) -> list[Path]:
-    files = []
-    for path in paths:
-        if path.is_dir():
-            inside = (file for file in files_below(path) if file.suffix.lower() not in SHEETS)
-            files += [file for file in inside if not is_litter(file.relative_to(path).as_posix())]
-        else:
-            files.append(path)
-    if not any(file.exists() for file in files):
-        raise PetriError(f"There is no photo at {', '.join(map(str, paths[:3]))}.")
-    return files
 
 
 def _prepared(
@@ -116,13 +92,10 @@ def _prepared(
 ) -> Iterator[list[_LocalPhoto]]:
     def prepare(path: Path) -> _LocalPhoto:
         try:
-            check_file(path.name, path.stat().st_size)
-            data = path.read_bytes()
+            data = read_photo(path)
             return _LocalPhoto(path, {recipe: preparer.prepare(data, recipe) for recipe in recipes})
         except UnreadableError as error:
             return _LocalPhoto(path, {}, str(error))
-        except OSError as error:
-            return _LocalPhoto(path, {}, f"{error.strerror}.")
 
     return (in_threads(prepare, batch) for batch in chunks(files, BATCH))
 

@@ -4,17 +4,19 @@ import time
 from collections.abc import Sequence
 
 from sqlalchemy import func, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from petri_core.storage.tables import Photo, Prediction, Upload
 
 
-def append(session: Session, entries: Sequence[tuple[Upload, Prediction]]) -> None:
+def next_id(session: Session, ids: InstrumentedAttribute[int]) -> int:
     """Needs a writing transaction: writers take turns, so ids appear in rising order."""
-    last = session.scalar(select(func.max(Prediction.id))) or 0
     # Ids never fall behind the clock, so after a restore they pass any cursor that a reader holds.
-    first = max(last + 1, time.time_ns() // 1000)
-    for number, (upload, prediction) in enumerate(entries, first):
+    return max((session.scalar(select(func.max(ids))) or 0) + 1, time.time_ns() // 1000)
+
+
+def append(session: Session, entries: Sequence[tuple[Upload, Prediction]]) -> None:
+    for number, (upload, prediction) in enumerate(entries, next_id(session, Prediction.id)):
         prediction.id = upload.prediction_id = number
         prediction.upload_id, prediction.plate_id = upload.id, upload.plate_id
         prediction.status = "scored" if upload.latest and not upload.removed else "removed"

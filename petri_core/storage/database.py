@@ -16,7 +16,7 @@ from petri_core.storage.tables import VIEWS, Fact, Table, now
 
 T = TypeVar("T")
 
-HEAD = "0001"
+HEAD = "0002"
 MIGRATIONS = Path(__file__).with_name("migrations")
 # SQLite writers queue behind one another; taking in a large archive is the longest wait.
 SQLITE_WAIT_SECONDS = 600

@@ -15,6 +15,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    false,
     text,
 )
 from sqlalchemy.dialects.postgresql import JSONB
@@ -27,6 +28,7 @@ VIEWS = (
     "model_scores",
     "champion_history",
     "service_health",
+    "colony_counts",
 )
 
 
@@ -85,7 +87,7 @@ class Upload(Table):
     key: Mapped[str] = mapped_column(index=True)
     area: Mapped[str]
     kind: Mapped[str]
-    """photo, sheet or outline."""
+    """photo, sheet, outline or marks."""
     size: Mapped[int] = mapped_column(BigInteger)
     stamp: Mapped[str]
     sha256: Mapped[str | None] = mapped_column(index=True)
@@ -100,10 +102,13 @@ class Upload(Table):
     """What is wrong with a file that can be read."""
     plate_id: Mapped[str | None] = mapped_column(index=True)
     outline: Mapped[dict[str, Any] | None]
-    """What a labelme file holds and, once it has matched one, its photo."""
+    """What a file of outlines or marks holds and, once it has matched one, its photo."""
     prediction_id: Mapped[int | None] = mapped_column(BigInteger)
     """The newest row of the log for this upload."""
     rescore: Mapped[bool] = mapped_column(default=False)
+    count_id: Mapped[int | None] = mapped_column(BigInteger)
+    """Its newest count."""
+    recount: Mapped[bool] = mapped_column(default=False, server_default=false())
 
 
 IN_BUCKET = Upload.latest & ~Upload.removed
@@ -129,6 +134,20 @@ class Photo(Table):
     """Names the physical plate: the hash of its first photo."""
 
 
+class Tally(Table):
+    """What its marks, sheet rows and folder say of a photo's colonies."""
+
+    __tablename__ = "tallies"
+
+    sha256: Mapped[str] = mapped_column(ForeignKey("photos.sha256"), primary_key=True)
+    kind: Mapped[str]
+    """plate or segment."""
+    colonies: Mapped[int | None]
+    """Null is too many."""
+    marks: Mapped[str | None]
+    """The hash of our copy of a plate's marks, or of a segment's mask."""
+
+
 class SheetRow(Table):
     __tablename__ = "sheet_rows"
 
@@ -138,7 +157,7 @@ class SheetRow(Table):
     """Where staff find it, such as `row 12`."""
     file: Mapped[str]
     label: Mapped[str | None]
-    """Null where the sheet has no such column, as is `plate_id`."""
+    """Under colonies/, the count. Null where the sheet has no such column, as is `plate_id`."""
     plate_id: Mapped[str | None]
     sha256: Mapped[str]
     """Our own exports name each photo by its hash too. Empty otherwise."""
@@ -341,6 +360,22 @@ class Prediction(Table):
     confirmed_label: Mapped[str | None]
     version: Mapped[str] = mapped_column(ForeignKey("models.version"), index=True)
     scored_at: Mapped[datetime]
+
+
+class ColonyCount(Table):
+    """The log of counts. Rows are only ever added."""
+
+    __tablename__ = "counts"
+
+    id: Mapped[int] = mapped_column(BigInteger, primary_key=True, autoincrement=False)
+    upload_id: Mapped[int] = mapped_column(ForeignKey("uploads.id"), index=True)
+    colonies: Mapped[int | None]
+    """Null is too many."""
+    review_reason: Mapped[str | None]
+    overlay: Mapped[str | None]
+    """The key of its picture, for one that needs review."""
+    version: Mapped[str] = mapped_column(ForeignKey("models.version"), index=True)
+    counted_at: Mapped[datetime]
 
 
 class Fact(Table):

@@ -18,6 +18,7 @@ from petri_core.promotion.store import load_whole_bundle
 from petri_core.settings import Settings, home, load_settings
 from petri_core.storage.marker import check_marker
 from petri_core.storage.tables import Fact, now
+from petri_core.tasks import TASKS
 
 LEAST_FREE_GB = 2
 BACKUP_DAYS = 2
@@ -61,7 +62,8 @@ def examine() -> tuple[list[Finding], Settings | None]:
 
 
 def _settings() -> str:
-    choose(load_settings(), "classify", [], card=False)
+    for task in TASKS:
+        choose(load_settings(), task, [], card=False)
     return f"{home() / 'petri.toml'} and PETRI_* variables"
 
 
@@ -85,7 +87,7 @@ def _disk(settings: Settings) -> str:
 def _champion(lab: Lab) -> str:
     with lab.db.lock("intake"):
         check_marker(lab)
-    models = [model for task in ("classify", "dish") if (model := reign(lab, task).model)]
+    models = [model for task in TASKS if (model := reign(lab, task).model)]
     for model in models:
         load_whole_bundle(lab, model)
     return f"whole: {', '.join(model.version for model in models)}"

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from petri_core.errors import UnreadableError
-from petri_core.intake.classes import tidy
 from petri_core.intake.sheets import EXCEL_ERRORS, NO_ID, read_sheet
+from petri_core.text import tidy
 
 CLEAN = [("a.jpg", "E. coli", "P1"), ("b.jpg", "Gram+", "")]
 
