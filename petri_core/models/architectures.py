@@ -6,6 +6,7 @@ from petri_core.errors import PetriError
 from petri_core.models.backbone import timm_backbone
 from petri_core.models.blueprint import Blueprint
 from petri_core.models.convnext import convnext
+from petri_core.models.microbianet import microbianet
 from petri_core.models.network import Network
 from petri_core.models.powerful_cnn import powerful_cnn
 from petri_core.models.pretrained import Pretrained
@@ -18,6 +19,7 @@ ARCHITECTURES: dict[str, Callable[[Blueprint, int, Pretrained | None], Network]]
     "convnext": convnext,
     "swin": swin,
     "timm": timm_backbone,
+    "microbianet": microbianet,
 }
 
 

@@ -1,0 +1,170 @@
+"""Finds a plate's clusters of colonies by their contrast with the agar. Nothing here is learnt.
+
+Colonies may be lighter or darker, yellower or bluer, redder or greener than their agar. Each of
+those contrasts is cut into patches, and the one with the best crop of round patches leads.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from petri_core.counting.segment_agar import Field, Mask, borders, departures, shrunk
+from petri_core.counting.segment_shapes import Patch, disc, patches_of
+
+ACROSS = 1280
+"""The dish's width in pixels. On a 90 mm dish, a colony of 0.3 mm is 4 of them."""
+
+_FAINTEST = 0.018  # log ratio
+_NOISES = 3.0
+_UNRESTS = 4.0
+_INK = 0.15
+_NARROWEST = 16  # px
+_EDGE = 0.4  # an edge lies at this share of the contrast near it
+_WALL, _RIM = 0.965, 0.84  # shares of the radius at which they begin
+_SECOND_CROP = 0.1  # of the leading contrast's promise
+_SOFT = 0.22  # a glow has no more than this share of its contrast at its edge
+_GLOW = 8000  # px², the least
+
+# Shares of the agar. A colony a tenth of the dish across takes 0.01.
+_SHEET, _SPRAWL, _LAWN_COVER = 0.075, 0.02, 0.5
+_SPRAWLING = 20  # colonies
+_LAWN_GRAIN = 0.02  # log ratio
+_LAWN_BORDERS = 0.6  # widths of the dish
+_MURKY = 0.6  # of any of those
+_FEW = 30
+
+
+@dataclass(frozen=True)
+class Growth:
+    clusters: list[Patch]
+    lawn: bool = False
+    """Sheets, streaks or a carpet, in which there are no colonies to tell apart."""
+    murky: bool = False
+    """There are signs of those, but too few to say so."""
+
+
+class _Find(NamedTuple):
+    patch: Patch
+    peak: float
+    """Its contrast, over the least that counts."""
+    on_rim: bool
+
+
+def find_growth(rgb: NDArray[np.uint8], inside: Mask, *, walled: bool) -> Growth:
+    """Without `walled`, all of `inside` is agar."""
+    floor, middle = (shrunk(inside, share) if walled else inside for share in (_WALL, _RIM))
+    if min(inside.shape) < _NARROWEST or not middle[::8, ::8].any():
+        return Growth([])
+    away, unrest = departures(rgb, inside, walled=walled)
+    crops = [_crop(*contrast, floor, middle) for contrast in _contrasts(away, unrest, middle)]
+    crops.sort(key=_promise, reverse=True)
+
+    clusters, taken = [], np.zeros_like(floor)
+    for crop in crops:
+        fresh = [find for find in crop if not taken[find.patch.box][find.patch.body].any()]
+        if crop is crops[0] or _promise(fresh) > _SECOND_CROP * _promise(crops[0]):
+            for patch in _like_colonies([find.patch for find in fresh]):
+                # The largest come first, so that a colony's ring takes in its centre.
+                if not taken[patch.box][patch.body].any():
+                    taken[patch.box] |= patch.body
+                    clusters.append(patch)
+    signs = [float(taken.sum() / floor.sum()) / _LAWN_COVER, _sheets(crops[0], floor) / _SHEET]
+    if len(clusters) < _FEW:  # then what was taken for agar may itself be the growth
+        signs += [_sheets(crop, floor) / _SHEET for crop in crops[1:]]
+        bare = middle & ~_near_colonies(crops, floor)
+        fine = cv2.GaussianBlur(away[..., 0], (0, 0), 2.5) - cv2.blur(away[..., 0], (31, 31))
+        signs += [_spread(fine, bare) / _LAWN_GRAIN, borders(rgb, bare) / _LAWN_BORDERS]
+    return Growth(clusters, lawn=max(signs) >= 1, murky=max(signs) >= _MURKY)
+
+
+def _sheets(crop: list[_Find], floor: Mask) -> float:
+    """The share of the agar in patches too wide, or too sprawling, to be a cluster."""
+    agar = float(floor.sum())
+    wide = [find.patch for find in crop if find.patch.area > _SPRAWL * agar]
+    return sum(p.area for p in wide if p.area > _SHEET * agar or p.room > _SPRAWLING) / agar
+
+
+def _near_colonies(crops: list[list[_Find]], floor: Mask) -> Mask:
+    near = np.zeros_like(floor)
+    for crop in crops:
+        if _promise(crop) >= _promise(crops[0]) / 2:
+            for patch, *_ in crop:
+                near[patch.box] |= patch.body
+    return cv2.dilate(near.view(np.uint8), np.ones((51, 51), np.uint8)) > 0
+
+
+def _contrasts(away: Field, unrest: Field, middle: Mask) -> Iterator[tuple[Field, Field]]:
+    """Each with the least of it that counts, at every pixel."""
+    signals = [np.asarray(cv2.GaussianBlur(c, (0, 0), 1.5), np.float32) for c in cv2.split(away)]
+    # Under ink there is little light to judge a hue by.
+    inked = _INK * np.maximum(-signals[0], 0)
+    leasts = []
+    for signal, restless, ink in zip(signals, cv2.split(unrest), (0, inked, inked), strict=True):
+        noise = max(_FAINTEST, _NOISES * _spread(signal, middle))
+        leasts.append(np.maximum(noise + ink, _UNRESTS * restless))
+        yield from ((signal, leasts[-1]), (-signal, leasts[-1]))
+    # For red and white colonies side by side, or in sectors of one.
+    yield np.maximum(signals[0], signals[2]), np.maximum(leasts[0], leasts[2])
+
+
+def _spread(signal: NDArray[Any], middle: Mask) -> float:
+    """The deviation of the noise, from the quietest quarter: agar, even on a crowded plate."""
+    sample = np.abs(signal[::8, ::8][middle[::8, ::8]])
+    return 3.14 * float(np.quantile(sample, 0.25)) if len(sample) else 0.0
+
+
+def _crop(contrast: Field, least: Field, floor: Mask, middle: Mask) -> list[_Find]:
+    finds, patches = [], _cut(contrast, least, floor)
+    if glows := [patch for patch in patches if _is_a_glow(patch, contrast)]:
+        contrast = contrast.copy()
+        for glow in glows:  # only what stands out from it is left
+            sharp = cv2.morphologyEx(contrast[glow.box], cv2.MORPH_TOPHAT, np.ones((61, 61)))
+            contrast[glow.box][glow.body] = (sharp - _SOFT * contrast[glow.box])[glow.body]
+        patches = _cut(contrast, least, floor)
+    for patch in patches:
+        peak = float((contrast[patch.box] / least[patch.box])[patch.body].max())
+        on_rim = not middle[patch.box][patch.body].any()
+        # Noise makes small patches far more readily than large ones.
+        if peak > 1.2 + 6 / math.sqrt(patch.area) and not (on_rim and _follows_the_wall(patch)):
+            finds.append(_Find(patch, peak, on_rim))
+    return finds
+
+
+def _cut(contrast: Field, least: Field, floor: Mask) -> list[Patch]:
+    near = cv2.dilate(contrast, np.ones((11, 11), np.uint8))
+    mask = ((contrast > np.maximum(least, _EDGE * near)) & floor).view(np.uint8)
+    return patches_of(cv2.morphologyEx(mask, cv2.MORPH_OPEN, disc(1)) > 0)
+
+
+def _is_a_glow(patch: Patch, contrast: Field) -> bool:
+    """A lamp's reflection fades away, where growth ends in an edge."""
+    if patch.area < _GLOW:
+        return False
+    within, depth = contrast[patch.box], patch.depth[1:-1, 1:-1]
+    rise = np.median(within[(depth > 5) & (depth < 8)]) if patch.thickness > 20 else math.inf
+    return bool(rise < _SOFT * np.quantile(within[patch.body], 0.9))
+
+
+def _promise(crop: list[_Find]) -> float:
+    """High for many clear, round patches, and low for any number of them among other shapes."""
+    inner = [find for find in crop if not find.on_rim]
+    rounds = [(patch.radius, peak) for patch, peak, _ in inner if patch.is_round]
+    share = sum(radius for radius, _ in rounds) / (1 + sum(find.patch.radius for find in inner))
+    return share**2 * sum(radius * min(peak - 1, 4) for radius, peak in rounds)
+
+
+def _follows_the_wall(patch: Patch) -> bool:
+    return patch.roundness < (0.25 if patch.thickness > 9 else 0.5)
+
+
+def _like_colonies(patches: list[Patch]) -> list[Patch]:
+    """Largest first, and without writing or glare, which are strokes or thinner than colonies."""
+    radii = [patch.radius for patch in patches if patch.is_round]
+    thinnest = 0.55 * float(np.quantile(radii, 0.25)) if radii else 0
+    kept = [p for p in patches if p.is_round or (p.thickness > thinnest and not p.is_stroke)]
+    return sorted(kept, key=lambda patch: -patch.area)
