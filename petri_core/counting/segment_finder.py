@@ -61,7 +61,8 @@ def find_growth(rgb: NDArray[np.uint8], inside: Mask, *, walled: bool) -> Growth
     if min(inside.shape) < _NARROWEST or not middle[::8, ::8].any():
         return Growth([])
     away, unrest = departures(rgb, inside, walled=walled)
-    crops = [_crop(*contrast, floor, middle) for contrast in _contrasts(away, unrest, middle)]
+    light = away[..., 0]
+    crops = [_crop(*pair, light, floor, middle) for pair in _contrasts(away, unrest, middle)]
     crops.sort(key=_promise, reverse=True)
 
     clusters, taken = [], np.zeros_like(floor)
@@ -77,7 +78,7 @@ def find_growth(rgb: NDArray[np.uint8], inside: Mask, *, walled: bool) -> Growth
     if len(clusters) < _FEW:  # then what was taken for agar may itself be the growth
         signs += [_sheets(crop, floor) / _SHEET for crop in crops[1:]]
         bare = middle & ~_near_colonies(crops, floor)
-        fine = cv2.GaussianBlur(away[..., 0], (0, 0), 2.5) - cv2.blur(away[..., 0], (31, 31))
+        fine = cv2.GaussianBlur(light, (0, 0), 2.5) - cv2.blur(light, (31, 31))
         signs += [_spread(fine, bare) / _LAWN_GRAIN, borders(rgb, bare) / _LAWN_BORDERS]
     return Growth(clusters, lawn=max(signs) >= 1, murky=max(signs) >= _MURKY)
 
@@ -103,8 +104,9 @@ def _contrasts(away: Field, unrest: Field, middle: Mask) -> Iterator[tuple[Field
     signals = [np.asarray(cv2.GaussianBlur(c, (0, 0), 1.5), np.float32) for c in cv2.split(away)]
     # Under ink there is little light to judge a hue by.
     inked = _INK * np.maximum(-signals[0], 0)
+    inks = np.zeros_like(inked), inked, inked
     leasts = []
-    for signal, restless, ink in zip(signals, cv2.split(unrest), (0, inked, inked), strict=True):
+    for signal, restless, ink in zip(signals, cv2.split(unrest), inks, strict=True):
         noise = max(_FAINTEST, _NOISES * _spread(signal, middle))
         leasts.append(np.maximum(noise + ink, _UNRESTS * restless))
         yield from ((signal, leasts[-1]), (-signal, leasts[-1]))
@@ -118,9 +120,9 @@ def _spread(signal: NDArray[Any], middle: Mask) -> float:
     return 3.14 * float(np.quantile(sample, 0.25)) if len(sample) else 0.0
 
 
-def _crop(contrast: Field, least: Field, floor: Mask, middle: Mask) -> list[_Find]:
+def _crop(contrast: Field, least: Field, light: Field, floor: Mask, middle: Mask) -> list[_Find]:
     finds, patches = [], _cut(contrast, least, floor)
-    if glows := [patch for patch in patches if _is_a_glow(patch, contrast)]:
+    if glows := [patch for patch in patches if _is_a_glow(patch, contrast, light)]:
         contrast = contrast.copy()
         for glow in glows:  # only what stands out from it is left
             sharp = cv2.morphologyEx(contrast[glow.box], cv2.MORPH_TOPHAT, np.ones((61, 61)))
@@ -141,9 +143,9 @@ def _cut(contrast: Field, least: Field, floor: Mask) -> list[Patch]:
     return patches_of(cv2.morphologyEx(mask, cv2.MORPH_OPEN, disc(1)) > 0)
 
 
-def _is_a_glow(patch: Patch, contrast: Field) -> bool:
+def _is_a_glow(patch: Patch, contrast: Field, light: Field) -> bool:
     """A lamp's reflection fades away, where growth ends in an edge."""
-    if patch.area < _GLOW:
+    if patch.area < _GLOW or light[patch.box][patch.body].mean() < 0:
         return False
     within, depth = contrast[patch.box], patch.depth[1:-1, 1:-1]
     rise = np.median(within[(depth > 5) & (depth < 8)]) if patch.thickness > 20 else math.inf

@@ -67,7 +67,7 @@ class Patch:
         peaks = (self.depth >= cv2.dilate(self.depth, disc(3))) & (self.depth > self.thickness / 3)
         count, labels = cv2.connectedComponents(cv2.dilate(peaks.view(np.uint8), disc(1)))
         radii = np.zeros(count, np.float32)
-        np.maximum.at(radii, labels[peaks], self.depth[peaks])
+        np.maximum.at(radii, labels[peaks].astype(np.intp), self.depth[peaks])
         return radii[1:]
 
     @property

@@ -46,7 +46,7 @@ class Segments:
 
     @property
     def classes(self) -> NDArray[np.int64]:
-        return np.minimum(self.colonies, MOST).astype(np.int64)
+        return np.asarray(np.minimum(self.colonies, MOST), np.int64)
 
     @classmethod
     def of(cls, images: Sequence[Images], colonies: Sequence[int]) -> "Segments":
@@ -122,7 +122,7 @@ def as_segment(rgb: Images, mask: NDArray[np.generic] | None = None) -> Images:
     if mask is not None:
         if mask.shape[:2] != rgb.shape[:2]:
             raise PetriError("A segment and its mask differ in size. Export both at one size.")
-        kept = np.atleast_3d(mask).any(axis=2)
+        kept = np.asarray(np.atleast_3d(mask).any(axis=2))
         if not kept.any():
             raise PetriError("A segment's mask is all black. Mark the cluster in white.")
         x, y, width, height = cv2.boundingRect(kept.astype(np.uint8))

@@ -7,8 +7,10 @@ import pytest
 import torch
 from torch import nn
 
+from petri_core.counting.cardinality import CardinalityCounter, train_cardinality
 from petri_core.errors import PetriError
 from petri_core.models.views import encode
+from petri_core.synthetic.clusters import draw_clusters
 from petri_core.training import memory, step
 from petri_core.training.chances import draw_changes, draw_mixes
 from petri_core.training.classification import Classification, Photos
@@ -65,6 +67,17 @@ def test_each_architecture_learns_compiled_and_in_a_graph(architecture, backbone
     assert list(network.state_dict()) == keys
     assert not any("forward" in vars(block) for block in network.blocks)
     assert not any(type(layer).__name__ == "Depthwise" for layer in network.modules())
+
+
+def test_microbianet_learns_drawn_clusters_in_a_graph():
+    segments = draw_clusters(3000, seed=0)
+    unseen = segments[2500:]
+
+    weights, outcome = train_cardinality(segments[:2200], segments[2200:2500], epochs=20)
+
+    answers = CardinalityCounter(weights).probabilities(unseen.images).argmax(axis=1)
+    assert outcome.speed_ups == ("held images", "CUDA graph")
+    assert (answers == unseen.classes).mean() > 0.65  # always answering 1 would get 0.5
 
 
 def test_a_graph_takes_the_same_steps_as_plain_code(monkeypatch):
