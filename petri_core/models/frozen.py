@@ -30,6 +30,8 @@ class DishReadout(nn.Module):
         self.pretrained_cfg = backbone.pretrained_cfg
         levels = len(backbone.feature_info)
         self.depths = [max(0, levels * quarter // 4 - 1) for quarter in (1, 2, 3, 4)]
+        self.taps = nn.ModuleList(nn.Identity() for _ in self.depths)
+        """What is pooled passes through these, so that a heat map can hook it."""
         self.widths: list[int] = []
         """Of the groups of features. Known after the first pass."""
 
@@ -40,7 +42,8 @@ class DishReadout(nn.Module):
         with torch.autocast(images.device.type, enabled=False):
             # (N, H, W, C), each place normalised, since depths differ widely in scale
             first, second, third, fourth = (
-                _normalised(maps[taken.index(depth)].permute(0, 2, 3, 1)) for depth in self.depths
+                tap(_normalised(maps[taken.index(depth)].permute(0, 2, 3, 1)))
+                for tap, depth in zip(self.taps, self.depths, strict=True)
             )
             groups = [
                 [_texture(first), _texture(second)],

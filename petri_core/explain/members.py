@@ -1,0 +1,110 @@
+"""Heat maps of one classifier of a bundle, whatever its head."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load
+from torch import Tensor
+
+from petri_core.errors import PetriError
+from petri_core.explain.maps import Heat, contributions, heat_of, scaled, trace
+from petri_core.explain.methods import MapName
+from petri_core.explain.stages import Stage, find_stages
+from petri_core.models.bundle import Bundle, Member
+from petri_core.models.hardware import autocast
+from petri_core.models.heads import Features, Scores, load_scorer
+from petri_core.models.views import to_input, view
+from petri_core.models.weights import load_encoder, load_head
+from petri_core.text import counted
+
+_CPU = torch.device("cpu")
+_NUDGE = 1e-4
+
+
+class MemberMaps:
+    """Raises `NoMapError` for a backbone that has no grid of places."""
+
+    def __init__(self, bundle: Bundle, member: Member) -> None:
+        self.member, encoding = member, member.encoding
+        self.encoder = load_encoder(encoding, bundle.read(encoding.weights)).requires_grad_(False)
+        self.stages = find_stages(self.encoder, encoding.blueprint.size)
+        self.head = _head(member, len(bundle.manifest.classes), bundle.read(member.head_weights))
+
+    def maps(
+        self,
+        image: NDArray[np.uint8],
+        classes: Collection[int] | None,
+        names: Sequence[MapName],
+        *,
+        stage: int = 0,
+        views: int | None = None,
+    ) -> dict[MapName, Heat]:
+        """For a prepared image: what speaks for `classes`, or else for this member's own answer.
+
+        A map is the mean over the views that the model averages, and over its stages unless
+        `stage` names one, from 1.
+        """
+        encoding, stages = self.member.encoding, one_or_all(self.stages, stage)
+        inputs = to_input(torch.tensor(image[None]), encoding.blueprint.size)
+        totals = {name: np.zeros(image.shape[:2], np.float32) for name in names}
+        for index in range(views or encoding.views):
+            traces = trace(stages, partial(self._target, view(inputs, index), classes))
+            for name in names:
+                if encoding.frozen and name == "hirescam":
+                    heat = contributions(traces, len(image))
+                else:
+                    heat = heat_of(name, traces, len(image))
+                totals[name] += _turned_back(heat[0], index)
+        return {name: scaled(total) for name, total in totals.items()}
+
+    def _target(self, inputs: Tensor, classes: Collection[int] | None) -> Tensor:
+        with autocast(_CPU):
+            features = self.encoder(inputs.contiguous(memory_format=torch.channels_last))
+        scores = self.head(features.float()) / self.member.temperature
+        own = torch.zeros_like(scores, dtype=torch.bool)
+        own[:, list(classes or [int(scores.argmax())])] = True
+        return log_odds(scores, own)
+
+
+def log_odds(scores: Tensor, own: Tensor) -> Tensor:
+    """Of each row's `own` classes against the rest.
+
+    A class's score alone would also light up whatever raises every class alike.
+    """
+    lowest = torch.finfo(scores.dtype).min
+    ours, theirs = scores.masked_fill(~own, lowest), scores.masked_fill(own, lowest)
+    return ours.logsumexp(dim=1) - theirs.logsumexp(dim=1)
+
+
+def one_or_all(stages: Sequence[Stage], number: int) -> Sequence[Stage]:
+    if not 0 <= number <= len(stages):
+        raise PetriError(
+            f"This model has {counted(len(stages), 'stage')}. Choose from 1 to {len(stages)}."
+        )
+    return [stages[number - 1]] if number else stages
+
+
+def _turned_back(heat: Heat, index: int) -> Heat:
+    upright = np.rot90(heat, -(index % 4))
+    return upright[:, ::-1] if index >= 4 else upright
+
+
+def _head(member: Member, classes: int, data: bytes) -> Callable[[Tensor], Tensor]:
+    if member.head == "network":
+        return load_head(member.encoding, classes, data).requires_grad_(False)
+    if member.head == "linear":
+        tensors = load(data)
+        return lambda features: features @ tensors["weight"] + tensors["bias"]
+    return partial(_tangent, load_scorer(member, classes, data))
+
+
+def _tangent(scorer: Callable[[Features], Scores], features: Tensor) -> Tensor:
+    """The scores of one image (1, D), with their slope, from a scorer that torch cannot follow."""
+    at = features.detach().double().numpy()
+    width = at.shape[1]
+    scores = scorer((at + _NUDGE * np.eye(width + 1, width))[:, None])
+    slope = torch.tensor((scores[:-1] - scores[-1]) / _NUDGE, dtype=torch.float32)
+    return torch.tensor(scores[-1:], dtype=torch.float32) + (features - features.detach()) @ slope
