@@ -46,11 +46,11 @@ class CardinalityCounter:
 
 
 def count_of(found: Found, probabilities: NDArray[np.float32]) -> Count:
-    """Each segment counts as its likeliest class; one of the last class, as many as it can hold."""
+    """Each segment counts as its likeliest class; one of the last class, as its bulges if more."""
     classes = probabilities.argmax(axis=1)
     colonies = classes.copy()
     for row in np.flatnonzero(classes == MOST):
-        colonies[row] = max(MOST, round(found.growth.clusters[row].room))
+        colonies[row] = max(MOST, len(found.growth.clusters[row].lobes))
     marks = np.column_stack([found.places, colonies]).astype(np.float32)[colonies > 0]
     total = colonies.sum()
     if found.growth.lawn or (total > UNCOUNTABLE and colonies[classes > 2].sum() > total / 3):

@@ -14,7 +14,8 @@ _TURNS, _RINGS = 360, 256
 _ARC = 45  # degrees; whatever follows the wall this far is rim, meniscus or their glare
 _RIM_FROM = 0.76  # of the radius
 # In ratios of brightness, shadows and black ink leave the hue alone. The offset calms dark noise.
-_LOG = np.log(np.arange(256, dtype=np.float32) + 16)
+OFFSET = 16
+_LOG = np.log(np.arange(256, dtype=np.float32) + OFFSET)
 # To lightness, yellow against blue, and red against green.
 _OPPONENTS = np.array([[1 / 3, 1 / 3, 1 / 3], [0.5, 0.5, -1], [1, -1, 0]], np.float32)
 
@@ -36,9 +37,12 @@ def borders(rgb: NDArray[np.uint8], where: Mask) -> float:
     """The length, in widths of the picture, of the sharp edges that outlast a wide median."""
     small = cv2.resize(rgb, (_COARSE, _COARSE), interpolation=cv2.INTER_AREA)
     wide = cv2.LUT(cv2.medianBlur(small, 19), _LOG)
-    step = cv2.morphologyEx(wide, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).max(axis=2)
+    step, slope = (
+        cv2.morphologyEx(wide, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8)).max(axis=2)
+        for side in (3, 9)
+    )
     inner = (resized(where, step.shape) > 0.5) & shrunk(np.ones(step.shape, bool), 0.72)
-    return float(((step > 0.12) & inner).sum()) / (2 * _COARSE)
+    return float(((step > np.maximum(0.12, 0.33 * slope)) & inner).sum()) / (2 * _COARSE)
 
 
 def resized(field: NDArray[np.generic], shape: tuple[int, ...]) -> Field:

@@ -13,13 +13,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from petri_core.counting.segment_agar import Field, Mask, borders, departures, shrunk
+from petri_core.counting.segment_agar import OFFSET, Field, Mask, borders, departures, shrunk
 from petri_core.counting.segment_shapes import Patch, disc, patches_of
 
 ACROSS = 1280
 """The dish's width in pixels. On a 90 mm dish, a colony of 0.3 mm is 4 of them."""
 
 _FAINTEST = 0.018  # log ratio
+_LEVELS = 2.5  # of 255
 _NOISES = 3.0
 _UNRESTS = 4.0
 _INK = 0.15
@@ -27,16 +28,17 @@ _NARROWEST = 16  # px
 _EDGE = 0.4  # an edge lies at this share of the contrast near it
 _WALL, _RIM = 0.965, 0.84  # shares of the radius at which they begin
 _SECOND_CROP = 0.1  # of the leading contrast's promise
-_SOFT = 0.22  # a glow has no more than this share of its contrast at its edge
+_SOFT = 0.12  # a glow gains no more of its contrast in its outer 6 px
 _GLOW = 8000  # px², the least
 
 # Shares of the agar. A colony a tenth of the dish across takes 0.01.
 _SHEET, _SPRAWL, _LAWN_COVER = 0.075, 0.02, 0.5
 _SPRAWLING = 20  # colonies
-_LAWN_GRAIN = 0.02  # log ratio
+_LAWN_GRAIN = 0.018  # log ratio
 _LAWN_BORDERS = 0.6  # widths of the dish
 _MURKY = 0.6  # of any of those
 _FEW = 30
+_RAGGED = 0.28  # the share of round clusters
 
 
 @dataclass(frozen=True)
@@ -62,25 +64,35 @@ def find_growth(rgb: NDArray[np.uint8], inside: Mask, *, walled: bool) -> Growth
         return Growth([])
     away, unrest = departures(rgb, inside, walled=walled)
     light = away[..., 0]
-    crops = [_crop(*pair, light, floor, middle) for pair in _contrasts(away, unrest, middle)]
+    contrasts = _contrasts(away, unrest, middle, np.median(rgb[::8, ::8][middle[::8, ::8]], axis=0))
+    crops = [_crop(contrast, least, light, floor, middle) for contrast, least in contrasts]
     crops.sort(key=_promise, reverse=True)
 
     clusters, taken = [], np.zeros_like(floor)
     for crop in crops:
         fresh = [find for find in crop if not taken[find.patch.box][find.patch.body].any()]
         if crop is crops[0] or _promise(fresh) > _SECOND_CROP * _promise(crops[0]):
-            for patch in _like_colonies([find.patch for find in fresh]):
+            for patch in _like_colonies([find.patch for find in fresh], away):
                 # The largest come first, so that a colony's ring takes in its centre.
                 if not taken[patch.box][patch.body].any():
                     taken[patch.box] |= patch.body
                     clusters.append(patch)
     signs = [float(taken.sum() / floor.sum()) / _LAWN_COVER, _sheets(crops[0], floor) / _SHEET]
-    if len(clusters) < _FEW:  # then what was taken for agar may itself be the growth
-        signs += [_sheets(crop, floor) / _SHEET for crop in crops[1:]]
-        bare = middle & ~_near_colonies(crops, floor)
+    # With few colonies, or shapeless ones, what was taken for agar may itself be the growth.
+    few, ragged = len(clusters) < _FEW, _round_share(clusters) < _RAGGED
+    if few or ragged:
+        bare = middle & ~_near_colonies(crops, floor) if few else middle
         fine = cv2.GaussianBlur(light, (0, 0), 2.5) - cv2.blur(light, (31, 31))
-        signs += [_spread(fine, bare) / _LAWN_GRAIN, borders(rgb, bare) / _LAWN_BORDERS]
-    return Growth(clusters, lawn=max(signs) >= 1, murky=max(signs) >= _MURKY)
+        signs.append(_spread(fine, bare) / _LAWN_GRAIN)
+    if few:
+        signs += [_sheets(crop, floor) / _SHEET for crop in crops[1:]]
+        signs.append(borders(rgb, bare) / _LAWN_BORDERS)
+    murky = max(signs) >= _MURKY or (ragged and len(clusters) > _FEW / 3)
+    return Growth(clusters, lawn=max(signs) >= 1, murky=murky)
+
+
+def _round_share(patches: list[Patch]) -> float:
+    return sum(p.radius for p in patches if p.is_round) / (1 + sum(p.radius for p in patches))
 
 
 def _sheets(crop: list[_Find], floor: Mask) -> float:
@@ -99,15 +111,19 @@ def _near_colonies(crops: list[list[_Find]], floor: Mask) -> Mask:
     return cv2.dilate(near.view(np.uint8), np.ones((51, 51), np.uint8)) > 0
 
 
-def _contrasts(away: Field, unrest: Field, middle: Mask) -> Iterator[tuple[Field, Field]]:
+def _contrasts(
+    away: Field, unrest: Field, middle: Mask, agar: NDArray[np.float64]
+) -> Iterator[tuple[Field, Field]]:
     """Each with the least of it that counts, at every pixel."""
     signals = [np.asarray(cv2.GaussianBlur(c, (0, 0), 1.5), np.float32) for c in cv2.split(away)]
     # Under ink there is little light to judge a hue by.
     inked = _INK * np.maximum(-signals[0], 0)
-    inks = np.zeros_like(inked), inked, inked
+    # On dark agar, JPEG's rounding alone makes blocks of another hue.
+    rounding = [_LEVELS / (level + OFFSET) for level in (agar.mean(), agar[2], agar[:2].min())]
+    channels = signals, cv2.split(unrest), (np.zeros_like(inked), inked, inked), rounding
     leasts = []
-    for signal, restless, ink in zip(signals, cv2.split(unrest), inks, strict=True):
-        noise = max(_FAINTEST, _NOISES * _spread(signal, middle))
+    for signal, restless, ink, blocks in zip(*channels, strict=True):
+        noise = max(_FAINTEST, float(blocks), _NOISES * _spread(signal, middle))
         leasts.append(np.maximum(noise + ink, _UNRESTS * restless))
         yield from ((signal, leasts[-1]), (-signal, leasts[-1]))
     # For red and white colonies side by side, or in sectors of one.
@@ -126,7 +142,7 @@ def _crop(contrast: Field, least: Field, light: Field, floor: Mask, middle: Mask
         contrast = contrast.copy()
         for glow in glows:  # only what stands out from it is left
             sharp = cv2.morphologyEx(contrast[glow.box], cv2.MORPH_TOPHAT, np.ones((61, 61)))
-            contrast[glow.box][glow.body] = (sharp - _SOFT * contrast[glow.box])[glow.body]
+            contrast[glow.box][glow.body] = (sharp - _EDGE * contrast[glow.box])[glow.body]
         patches = _cut(contrast, least, floor)
     for patch in patches:
         peak = float((contrast[patch.box] / least[patch.box])[patch.body].max())
@@ -148,7 +164,9 @@ def _is_a_glow(patch: Patch, contrast: Field, light: Field) -> bool:
     if patch.area < _GLOW or light[patch.box][patch.body].mean() < 0:
         return False
     within, depth = contrast[patch.box], patch.depth[1:-1, 1:-1]
-    rise = np.median(within[(depth > 5) & (depth < 8)]) if patch.thickness > 20 else math.inf
+    if patch.thickness < 20:
+        return False
+    rise = np.median(within[(depth > 5) & (depth < 8)]) - np.median(within[depth == 1])
     return bool(rise < _SOFT * np.quantile(within[patch.body], 0.9))
 
 
@@ -156,7 +174,7 @@ def _promise(crop: list[_Find]) -> float:
     """High for many clear, round patches, and low for any number of them among other shapes."""
     inner = [find for find in crop if not find.on_rim]
     rounds = [(patch.radius, peak) for patch, peak, _ in inner if patch.is_round]
-    share = sum(radius for radius, _ in rounds) / (1 + sum(find.patch.radius for find in inner))
+    share = _round_share([find.patch for find in inner])
     return share**2 * sum(radius * min(peak - 1, 4) for radius, peak in rounds)
 
 
@@ -164,9 +182,20 @@ def _follows_the_wall(patch: Patch) -> bool:
     return patch.roundness < (0.25 if patch.thickness > 9 else 0.5)
 
 
-def _like_colonies(patches: list[Patch]) -> list[Patch]:
+def _like_colonies(patches: list[Patch], away: Field) -> list[Patch]:
     """Largest first, and without writing or glare, which are strokes or thinner than colonies."""
-    radii = [patch.radius for patch in patches if patch.is_round]
-    thinnest = 0.55 * float(np.quantile(radii, 0.25)) if radii else 0
-    kept = [p for p in patches if p.is_round or (p.thickness > thinnest and not p.is_stroke)]
+    rounds = [patch for patch in patches if patch.is_round]
+    radii = np.array([patch.radius for patch in rounds])
+    thinnest = 0.55 * float(np.quantile(radii, 0.25)) if rounds else 0
+    colours = np.array([away[p.box][p.body].mean(axis=0) for p in rounds]).reshape(-1, 3)
+
+    def is_writing(patch: Patch) -> bool:
+        """A stroke with the colour and girth of many colonies is a close chain of them."""
+        if not patch.is_stroke:
+            return False
+        colour = away[patch.box][patch.body].mean(axis=0)
+        alike = np.linalg.norm(colours - colour, axis=1) < 0.3 * np.linalg.norm(colour)
+        return int((alike & (radii < 1.5 * patch.thickness)).sum()) < max(3, len(rounds) / 10)
+
+    kept = [p for p in patches if p.is_round or (p.thickness > thinnest and not is_writing(p))]
     return sorted(kept, key=lambda patch: -patch.area)

@@ -65,10 +65,14 @@ class Patch:
     def lobes(self) -> Field:
         """The radius of each bulge."""
         peaks = (self.depth >= cv2.dilate(self.depth, disc(3))) & (self.depth > self.thickness / 3)
-        count, labels = cv2.connectedComponents(cv2.dilate(peaks.view(np.uint8), disc(1)))
-        radii = np.zeros(count, np.float32)
-        np.maximum.at(radii, labels[peaks].astype(np.intp), self.depth[peaks])
-        return radii[1:]
+        places, depths = np.argwhere(peaks), self.depth[peaks]
+        radii = []
+        while len(depths):  # the deepest takes in the peaks that lie well within it
+            deepest = depths.argmax()
+            radii.append(depths[deepest])
+            apart = np.linalg.norm(places - places[deepest], axis=1) > 0.7 * depths[deepest]
+            places, depths = places[apart], depths[apart]
+        return np.array(radii, np.float32)
 
     @property
     def room(self) -> float:
