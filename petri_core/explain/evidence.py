@@ -17,8 +17,8 @@ from petri_core.lab import Lab
 from petri_core.models.bundle import Recipe
 from petri_core.promotion.store import load_bundle
 from petri_core.review.joining import SIZE
-from petri_core.scoring.answers import NO_DISH
 from petri_core.scoring.features import StoredPhotos
+from petri_core.scoring.reasons import NO_DISH
 from petri_core.storage.tables import Model
 from petri_core.text import counted
 

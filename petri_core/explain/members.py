@@ -9,16 +9,14 @@ from numpy.typing import NDArray
 from safetensors.torch import load
 from torch import Tensor
 
-from petri_core.errors import PetriError
 from petri_core.explain.maps import Heat, contributions, heat_of, scaled, trace
-from petri_core.explain.methods import MapName
-from petri_core.explain.stages import Stage, find_stages
+from petri_core.explain.methods import STAGES, MapName
+from petri_core.explain.stages import find_stages, numbered
 from petri_core.models.bundle import Bundle, Member
 from petri_core.models.hardware import autocast
 from petri_core.models.heads import Features, Scores, load_scorer
 from petri_core.models.views import to_input, view
 from petri_core.models.weights import load_encoder, load_head
-from petri_core.text import counted
 
 _CPU = torch.device("cpu")
 _NUDGE = 1e-4
@@ -47,7 +45,10 @@ class MemberMaps:
         A map is the mean over the views that the model averages, and over its stages unless
         `stage` names one, from 1.
         """
-        encoding, stages = self.member.encoding, one_or_all(self.stages, stage)
+        encoding = self.member.encoding
+        # A network's first stage sees only edges. A probe's head reads every stage itself.
+        usual = self.stages if encoding.frozen else self.stages[1 - STAGES :]
+        stages = [numbered(self.stages, stage)] if stage else usual
         inputs = to_input(torch.tensor(image[None]), encoding.blueprint.size)
         totals = {name: np.zeros(image.shape[:2], np.float32) for name in names}
         for index in range(views or encoding.views):
@@ -77,14 +78,6 @@ def log_odds(scores: Tensor, own: Tensor) -> Tensor:
     lowest = torch.finfo(scores.dtype).min
     ours, theirs = scores.masked_fill(~own, lowest), scores.masked_fill(own, lowest)
     return ours.logsumexp(dim=1) - theirs.logsumexp(dim=1)
-
-
-def one_or_all(stages: Sequence[Stage], number: int) -> Sequence[Stage]:
-    if not 0 <= number <= len(stages):
-        raise PetriError(
-            f"This model has {counted(len(stages), 'stage')}. Choose from 1 to {len(stages)}."
-        )
-    return [stages[number - 1]] if number else stages
 
 
 def _turned_back(heat: Heat, index: int) -> Heat:

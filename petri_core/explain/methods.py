@@ -1,4 +1,4 @@
-"""The counting paper's six class activation maps, by name. Imports no torch."""
+"""The counting paper's six class activation maps by name, and other defaults. Imports no torch."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -25,6 +25,8 @@ METHODS: dict[MapName, Method] = {
 # The one that finds a known patch for every kind of model; see benchmarks/explain.py.
 DEFAULT_MAP: MapName = "hirescam"
 STAGES = 4
+SIMILAR = 6
+KERNEL_STEPS = 512
 
 
 def chosen(choice: MapChoice) -> list[MapName]:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from petri_core.errors import PetriError
 from petri_core.explain.methods import STAGES
 from petri_core.models.frozen import DishReadout
+from petri_core.text import counted
 
 
 class NoMapError(PetriError):
@@ -67,6 +68,12 @@ def find_stages(encoder: Any, size: int) -> list[Stage]:
     # depends on the places that its last block puts out.
     depths = {max(0, len(found) * part // STAGES - 1) for part in range(1, STAGES)}
     return [found[depth] for depth in sorted(depths | {max(0, len(found) - 2)})]
+
+
+def numbered(stages: Sequence[Stage], number: int) -> Stage:
+    if not 1 <= number <= len(stages):
+        raise NoMapError(f"It has {counted(len(stages), 'stage')}, so none is numbered {number}.")
+    return stages[number - 1]
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from petri_core.prepare.recipes import GREY
 
+ZONES = ("agar", "rim", "outside")
 AGAR, RIM, OUTSIDE = range(3)
 # As a share of the radius. The wall takes a tenth, and labs write just inside it.
 RIM_WIDTH = 0.25
