@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from petri_core.counting import starter
+
 Task = Literal["classify", "dish", "count"]
 TASKS: tuple[Task, ...] = get_args(Task)
 # The first champions of the tasks that need no labels to start.
-BUILT_IN = {"dish": "geometric-1", "count": "starter-1"}
+BUILT_IN = {"dish": "geometric-1", "count": starter.VERSION}
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from sqlalchemy import update
 
+from petri_core.counting import starter
 from petri_core.errors import DamagedBundleError
 from petri_core.fingerprint import sha256
 from petri_core.lab import Lab
@@ -50,13 +51,7 @@ def _built_in(model: Model) -> Bundle:
     counter = Counting(kind="density", weights=model.version) if model.task == "count" else None
     finder = Finder(version=BUILT_IN["dish"] if counter else model.version)
     manifest = Manifest(task=model.task, finder=finder, counter=counter, proof={})
-    return Bundle(manifest, _starter)
-
-
-def _starter(name: str) -> bytes:
-    from petri_core.counting import starter
-
-    return starter.weights()
+    return Bundle(manifest, lambda _: starter.weights())
 
 
 def load_whole_bundle(lab: Lab, model: Model) -> Bundle:
