@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from petri_core.candidates.job import Job, by_photo, weights_of
+from petri_core.candidates.job import Job, by_photo
 from petri_core.models.bundle import Bundle, Manifest
 from petri_core.promotion.metrics import Floats
 from petri_core.scoring.classifier import FLOOR, softmax
-from petri_core.training.calibration import fit_temperature
 
 
 def fit_ensemble(job: Job) -> Bundle:
@@ -32,7 +31,7 @@ def fit_ensemble(job: Job) -> Bundle:
         used = larger
     readers = {name: job.sources[v].read for v in used for name in manifests[v].files}
     logs = np.log(mean(used, "validation") + FLOOR)
-    temperature = fit_temperature(logs, job.labels(job.validation), weights_of(job.validation))
+    temperature = job.temperature(job.validation, logs)
     validation = softmax(logs / temperature)
     manifest = Manifest(
         task="classify",

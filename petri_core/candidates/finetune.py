@@ -1,5 +1,6 @@
 """Takes a network through the trainer, afresh or from its last version."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -23,6 +24,9 @@ from petri_core.training.examples import Examples
 from petri_core.training.inheritance import inherit
 from petri_core.training.loop import train
 from petri_core.training.plan import continued
+
+# Of the best class over the second, from the first view. The others seldom overturn such a lead.
+SURE_ODDS = 9
 
 
 def fit_network(job: Job, spec: Trained) -> Bundle:
@@ -54,6 +58,9 @@ def fit_network(job: Job, spec: Trained) -> Bundle:
     )
     extractor = Extractor(encoding, job.finder.read, network.encoder)
     unseen = extractor(validation.images)
+    first_view = network_scores(network.head.cpu(), unseen[:, :1])
+    lead = job.temperature(job.validation, first_view) * math.log(SURE_ODDS)
+    sure_lead = lead if spec.views > 1 and job.validation else None
     fitted = Fitted(
         encoding=encoding,
         encoder_file=encoder,
@@ -61,10 +68,11 @@ def fit_network(job: Job, spec: Trained) -> Bundle:
         head_file=head,
         reference=_reference(job, extractor, training, unseen),
         unseen=job.validation,
-        unseen_scores=network_scores(network.head.cpu(), unseen),
+        unseen_scores=network_scores(network.head, unseen, sure_lead),
         proof_scores=network_scores(
-            network.head, job.photos.compute(hashes_of(job.proof), extractor)
+            network.head, job.photos.compute(hashes_of(job.proof), extractor), sure_lead
         ),
+        sure_lead=sure_lead,
     )
     return job.bundle(fitted, **asdict(outcome))
 

@@ -28,7 +28,6 @@ from petri_core.scoring.classifier import softmax
 from petri_core.scoring.features import StoredPhotos
 from petri_core.scoring.trust import measure_trust
 from petri_core.settings import Settings
-from petri_core.training.calibration import fit_temperature
 
 PROOF_PHOTOS = 8
 
@@ -46,6 +45,7 @@ class Fitted:
     """Photos scored by a fit that did not learn from their plates; the validation ones at least."""
     unseen_scores: Floats
     proof_scores: Floats
+    sure_lead: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,10 +95,14 @@ class Job:
             probabilities, self.labels(examples), weights_of(examples), self.classes
         )
 
+    def temperature(self, examples: Sequence[Example], scores: Floats) -> float:
+        from petri_core.training.calibration import fit_temperature  # SciPy is slow to import
+
+        return fit_temperature(scores, self.labels(examples), weights_of(examples))
+
     def calibrated(self, fitted: Fitted) -> tuple[float, Floats]:
         """The temperature, and the probabilities that it gives the unseen photos."""
-        labels, weights = self.labels(fitted.unseen), weights_of(fitted.unseen)
-        temperature = fit_temperature(fitted.unseen_scores, labels, weights)
+        temperature = self.temperature(fitted.unseen, fitted.unseen_scores)
         return temperature, softmax(fitted.unseen_scores / temperature)
 
     def bundle(self, fitted: Fitted, **training: Any) -> Bundle:
@@ -112,6 +116,7 @@ class Job:
             head_weights=file_name("head", fitted.head_file),
             temperature=temperature,
             reference=file_name("reference", reference),
+            sure_lead=fitted.sure_lead,
         )
         validation = unseen[[example.split == VALIDATION for example in fitted.unseen]]
         manifest = Manifest(

@@ -59,6 +59,8 @@ class Member:
     """Calibration: scores are divided by it."""
     reference: str
     """The file with the usual features and scores, which tell what is unfamiliar or mixed."""
+    sure_lead: float | None = None
+    """Where the first view's best score leads by this much, the other views are left out."""
 
 
 CountingKind = Literal["density", "microbianet"]

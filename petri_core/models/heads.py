@@ -22,7 +22,7 @@ def load_scorer(member: Member, classes: int, data: bytes) -> Callable[[Features
     if member.head == "network":
         from petri_core.models.weights import load_head
 
-        return partial(network_scores, load_head(member.encoding, classes, data))
+        return partial(network_scores, load_head(member.encoding, classes, data), sure_lead=member.sure_lead)
     return partial(linear_scores if member.head == "linear" else svm_scores, load(data))
 
 
@@ -31,13 +31,21 @@ def linear_scores(tensors: Tensors, features: Features) -> Scores:
     return scores
 
 
-def network_scores(head: Any, features: Features) -> Scores:
-    """The mean of the views' logits, as in the paper."""
+def network_scores(head: Any, features: Features, sure_lead: float | None = None) -> Scores:
+    """The mean of the views' logits, as in the paper; or the first view's, where that is sure."""
     import torch
 
     with torch.inference_mode():
         logits = head(torch.tensor(features, dtype=torch.float32).flatten(0, 1))
-    return np.asarray(logits.unflatten(0, features.shape[:2]).mean(dim=1), dtype=np.float64)
+    views = np.asarray(logits.unflatten(0, features.shape[:2]), dtype=np.float64)
+    return np.where(is_sure(views[:, 0], sure_lead)[:, None], views[:, 0], views.mean(axis=1))
+
+
+def is_sure(scores: Scores, sure_lead: float | None) -> NDArray[np.bool_]:
+    if sure_lead is None:
+        return np.zeros(len(scores), bool)
+    second, best = np.sort(scores, axis=1)[:, -2:].T
+    return np.asarray(best - second >= sure_lead)
 
 
 def svm_scores(tensors: Tensors, features: Features) -> Scores:

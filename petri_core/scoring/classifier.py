@@ -1,7 +1,7 @@
 """The one predicting path: prepared images to features, and features to probabilities."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from safetensors.numpy import load
 
 from petri_core.models.bundle import Bundle, Encoding, Files, Member
 from petri_core.models.familiarity import novelty
-from petri_core.models.heads import Features, Scores, Tensors, load_scorer
+from petri_core.models.heads import Features, Scores, Tensors, is_sure, load_scorer
 from petri_core.models.profiles import fits_no_class
 from petri_core.scoring.answers import Opinion
 
@@ -25,6 +25,8 @@ class Extractor:
         """`encoder` is the module itself, where it is already in memory."""
         self.encoding, self._files, self._given = encoding, files, encoder
         self.dtype = np.float16 if encoding.frozen else np.float32
+        self.is_sure: Callable[[Features], NDArray[np.bool_]] | None = None
+        """Of a first view's features: whether the head will look at no other."""
 
     @cached_property
     def _encoder(self) -> Any:
@@ -42,6 +44,16 @@ class Extractor:
             features = features.mean(axis=1, keepdims=True)
         return features.astype(self.dtype)
 
+    def sparingly(self, images: NDArray[np.uint8]) -> Features:
+        """For one answer, not for a cache: the first view stands in for those that go unused."""
+        if self.is_sure is None or not len(images):
+            return self(images)
+        first = self(images, views=1)
+        features = first.repeat(self.encoding.views, axis=1)
+        if (unsure := ~self.is_sure(first)).any():
+            features[unsure] = self(images[unsure])
+        return features
+
 
 class Classifier:
     def __init__(self, bundle: Bundle) -> None:
@@ -51,6 +63,9 @@ class Classifier:
         self.recipes = list(dict.fromkeys(member.encoding.recipe for member in members))
         self._extractors = {m.encoding: Extractor(m.encoding, bundle.read) for m in members}
         self._loaded: dict[Member, tuple[Callable[[Features], Scores], Tensors]] = {}
+        for member in members:
+            if member.sure_lead is not None:
+                self._extractors[member.encoding].is_sure = partial(self._is_sure, member)
 
     def opinions(self, features_from: Callable[[Extractor], Features]) -> list[Opinion]:
         """One for each photo. `features_from` runs an extractor on the photos, or asks a cache."""
@@ -73,6 +88,9 @@ class Classifier:
             Opinion(dict(zip(self.classes, row, strict=True)), strangeness, objectors >= 0.5)
             for row, (strangeness, objectors) in zip(mean.tolist(), doubts, strict=True)
         ]
+
+    def _is_sure(self, member: Member, first: Features) -> NDArray[np.bool_]:
+        return is_sure(self._load(member)[0](first), member.sure_lead)
 
     def _load(self, member: Member) -> tuple[Callable[[Features], Scores], Tensors]:
         if member not in self._loaded:

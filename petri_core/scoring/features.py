@@ -56,7 +56,7 @@ class StoredPhotos:
         """(photos, views, width). Worth caching for labelled photos, which come back each night."""
         encoding = extractor.encoding
         if not (encoding.frozen or self._cache_trained):
-            return self.compute(hashes, extractor)
+            return extractor.sparingly(self.prepared(encoding.recipe).images(hashes))
         key = encoding.key
         views = 1 if encoding.frozen else encoding.views
         features: Features | None = None
