@@ -42,11 +42,22 @@ def add_files(lab: Lab, area: str, paths: Sequence[Path], label: str = "") -> Ad
     if not groups:
         raise PetriError(f"There are no files in {', '.join(map(str, paths))}.")
     copier = _Copier(lab, area, sum(map(len, groups)))
-    for group in groups:
+    for run in _runs([[(f"{folder}/{name}", path) for name, path in group] for group in groups]):
         take_in(lab)  # earlier sheets find their photos before namesakes arrive
         with lab.db.lock("intake"):
-            copier.add_together([(f"{folder}/{name}", path) for name, path in group])
+            copier.look_at_bucket()
+            for files in run:
+                copier.add_together(files)
     return copier.added
+
+
+def _runs(groups: Sequence[list[tuple[str, Path]]]) -> Iterator[Sequence[list[tuple[str, Path]]]]:
+    """Groups that can be copied in one go: none of them but the last has more than photos."""
+    start = 0
+    for end, group in enumerate(groups, 1):
+        if end == len(groups) or any(kind_of(key) != "photo" for key, _ in group):
+            yield groups[start:end]
+            start = end
 
 
 def _folder(area: str, label: str) -> str:
@@ -79,10 +90,12 @@ class _Copier:
         self.area = area
         self.namesakes: dict[str, list[str]] = defaultdict(list)
 
-    def add_together(self, files: Sequence[tuple[str, Path]]) -> None:
+    def look_at_bucket(self) -> None:
         self.namesakes.clear()
         for entry in self.lab.bucket.entries(self.area):
             self.namesakes[_name(entry.key)].append(entry.key)
+
+    def add_together(self, files: Sequence[tuple[str, Path]]) -> None:
         photos = [self._add(key, path, []) for key, path in files if kind_of(key) == "photo"]
         twins = sorted(key for key in photos if key and len(self.namesakes[_name(key)]) > 1)
         for key, path in files:

@@ -10,8 +10,8 @@ from petri_core.errors import PetriError
 from petri_core.intake.catalogue import take_in
 from petri_core.intake.classes import ClassNames
 from petri_core.intake.matching import PhotoIndex
-from petri_core.intake.scan import mark_changed
 from petri_core.intake.sheets import MAX_NAME
+from petri_core.intake.uploads import mark_changed
 from petri_core.lab import Lab
 from petri_core.scoring.answers import likeliest, renamed
 from petri_core.scoring.log import amended, append

@@ -9,7 +9,8 @@ from sqlalchemy import select
 
 from petri_core.intake.catalogue import take_in
 from petri_core.intake.colonies import PLATE
-from petri_core.intake.scan import BATCH, mark_changed
+from petri_core.intake.scan import BATCH
+from petri_core.intake.uploads import mark_changed
 from petri_core.lab import Lab
 from petri_core.models.bundle import Recipe
 from petri_core.prepare.cache import PreparedCache

@@ -3,9 +3,8 @@
 import os
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from petri_core.errors import PetriError
 
@@ -13,8 +12,7 @@ BROKEN_LINK = -1
 """The size of a link that leads nowhere."""
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     key: str
     size: int
     stamp: str
@@ -44,22 +42,23 @@ class Bucket(Protocol):
 
 class FolderBucket:
     def __init__(self, root: Path) -> None:
-        self.root = root
+        self.root = root.absolute()
         self.address = str(root)
 
     def entries(self, prefix: str) -> Iterator[Entry]:
-        for path in files_below(self._path(prefix)):
+        start = len(str(self.root)) + 1
+        for path in _names_below(self._path(prefix)):
+            key = path[start:].replace(os.sep, "/")
             try:
-                stat = path.stat()
+                stat = os.stat(path)  # noqa: PTH116  a Path for each file would treble the time
             except OSError:
-                if path.is_symlink():
-                    yield Entry(path.relative_to(self.root).as_posix(), BROKEN_LINK, "")
-                elif path.exists():  # or else it was deleted since the folder was read
+                if Path(path).is_symlink():
+                    yield Entry(key, BROKEN_LINK, "")
+                elif Path(path).exists():  # or else it was deleted since the folder was read
                     raise
                 continue
             # Copying tools keep the modification time. None of them keeps the change time.
-            stamp = f"{stat.st_mtime_ns}-{stat.st_ctime_ns}"
-            yield Entry(path.relative_to(self.root).as_posix(), stat.st_size, stamp)
+            yield Entry(key, stat.st_size, f"{stat.st_mtime_ns}-{stat.st_ctime_ns}")
 
     def read(self, key: str) -> bytes:
         try:
@@ -91,6 +90,10 @@ class FolderBucket:
 
 def files_below(folder: Path) -> Iterator[Path]:
     """Follows links. A folder that cannot be read is an error, since it would pass for empty."""
+    return map(Path, _names_below(folder))
+
+
+def _names_below(folder: Path) -> Iterator[str]:
     seen = set()
 
     def complain(error: OSError) -> None:
@@ -103,4 +106,4 @@ def files_below(folder: Path) -> Iterator[Path]:
             continue
         seen.add(real)
         folders.sort()
-        yield from (Path(parent, name) for name in sorted(names))
+        yield from (f"{parent}{os.sep}{name}" for name in sorted(names))
