@@ -7,6 +7,7 @@ import typer
 
 from petri_cli import counting, explain, models, photos, report, services, setup, upkeep
 from petri_core.errors import PetriError, explained
+from petri_core.startup import collect_seldom
 
 app = typer.Typer(
     help="Keeps a microbiology lab's plate models current.",
@@ -20,6 +21,7 @@ for group in (photos, counting, models, report, explain, services, upkeep, setup
 
 
 def run() -> None:
+    collect_seldom()
     for package in ("petri_core", "petri_flows"):
         logger = logging.getLogger(package)
         logger.addHandler(logging.StreamHandler(sys.stderr))

@@ -14,7 +14,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 QUIET_SECONDS = 10
-MAX_THREADS = 16
+IDLE_SECONDS = 20
+MAX_THREADS = 32
 
 
 def cores() -> int:
@@ -26,6 +27,19 @@ def in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Decoding and OpenCV release the interpreter. Two spare threads overlap the downloads."""
     with ThreadPoolExecutor(min(MAX_THREADS, cores() + 2)) as pool:
         return list(pool.map(work, items))
+
+
+def in_a_process(work: Callable[[T], R]) -> Callable[[T], R]:
+    """The same call, made in one of a pool of processes. For threads that call it side by side."""
+    if cores() == 1:
+        return work
+    from loky import get_reusable_executor
+
+    one_thread = dict.fromkeys(
+        ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
+    )
+    pool = get_reusable_executor(min(MAX_THREADS, cores()), timeout=IDLE_SECONDS, env=one_thread)
+    return lambda item: pool.submit(work, item).result()
 
 
 class Progress:

@@ -108,6 +108,8 @@ class Settings(BaseSettings):
     score_minutes: int = Field(10, ge=1)
     worker_wait_minutes: float = Field(15, gt=0)
     """How long a night waits for a live worker on the `gpu` pool."""
+    backlog_runs: int | None = Field(None, ge=1)
+    """How many runs share a large backlog. Unset is one for each live worker of the `cpu` pool."""
     crash_after_seconds: int = Field(120, gt=30)
     """A run whose heartbeat, every 30 s, has been missing for this long counts as crashed."""
     retry_seconds: list[float] = [10, 60, 300]

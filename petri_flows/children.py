@@ -17,7 +17,7 @@ from prefect.states import Cancelled, Cancelling
 
 from petri_core.candidates.orders import Candidate, Order, trained
 from petri_core.lab import Lab
-from petri_flows.remote import has_live_worker
+from petri_flows.remote import live_workers
 from petri_flows.steps import in_prefect, run_within, step
 
 log = logging.getLogger(__name__)
@@ -96,7 +96,7 @@ class _Watch:
             return "Its run was deleted."
         if state is None or state.is_final():
             return (state and state.message) or "Its run was stopped."
-        queued = state.is_scheduled() and has_live_worker(self._client, "gpu")
+        queued = state.is_scheduled() and live_workers(self._client, "gpu")
         if state.is_running() or queued or run_id not in self._last_hope:
             self._last_hope[run_id] = time.monotonic()
         if time.monotonic() - self._last_hope[run_id] < self._wait_minutes * 60:

@@ -1,6 +1,7 @@
 """Registers the work pools and the deployments. Doing it again changes only what has changed."""
 
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -14,7 +15,8 @@ from prefect.workers.process import ProcessWorker
 from petri_core.candidates.lineup import choose, specs
 from petri_core.errors import PetriError
 from petri_core.settings import Settings
-from petri_flows import flows, steering, upkeep
+from petri_core.tasks import TASKS
+from petri_flows import explain, flows, helping, steering, upkeep
 from petri_flows.notices import HEARTBEAT_SECONDS, TAG, register_automations
 
 POOLS = {
@@ -25,6 +27,7 @@ FLOWS: list[Any] = [
     flows.retrain,
     flows.train,
     flows.score,
+    helping.lend_a_hand,
     steering.promote,
     steering.rollback,
     steering.pin,
@@ -34,6 +37,7 @@ FLOWS: list[Any] = [
     steering.exclude_photo,
     steering.separate_photo,
     steering.export_review,
+    explain.explain,
     upkeep.tidy,
     upkeep.backup,
 ]
@@ -44,7 +48,8 @@ RUN_VARIABLES = {
 
 
 def deploy(settings: Settings, *, scheduled: bool = True) -> None:
-    choose(settings, "classify", [], card=False)  # a wrong name fails now, not at 02:00
+    for task in TASKS:
+        choose(settings, task, [], card=False)  # a wrong name fails now, not at 02:00
     schedules = _schedules(settings) if scheduled else {}
     with get_client(sync_client=True) as client:
         for name, description in POOLS.items():
@@ -56,13 +61,17 @@ def deploy(settings: Settings, *, scheduled: bool = True) -> None:
                 client.create_work_pool(pool)
         register_automations(client, settings)
         for flow in FLOWS:
+            where = "gpu" if flow is flows.train else "cpu"
+            variables: dict[str, Any] = {"env": RUN_VARIABLES}
+            if client.read_work_pool(where).type == "process":
+                variables["command"] = "petri-engine"
             deployment_id = flow.to_deployment(
                 flow.name,
                 description=flow.description.split("\n")[0],
                 tags=[TAG],
-                schedules=[schedules[flow.name]] if flow.name in schedules else [],
-                work_pool_name="gpu" if flow is flows.train else "cpu",
-                job_variables={"env": RUN_VARIABLES},
+                schedules=schedules.get(flow.name, []),
+                work_pool_name=where,
+                job_variables=variables,
                 entrypoint_type=EntrypointType.MODULE_PATH,
             ).apply()
             form = client.read_deployment(deployment_id).parameter_openapi_schema or {}
@@ -74,21 +83,23 @@ def _for_staff(form: dict[str, Any], settings: Settings) -> dict[str, Any]:
     for name, field in form.get("properties", {}).items():
         field["title"] = name.replace("_", " ").capitalize()
         if name == "models":  # the names depend on the settings, so no signature can list them
-            names = [*specs(settings, "classify"), *specs(settings, "dish")]
+            names = [name for task in TASKS for name in specs(settings, task)]
             field["items"] = {"type": "string", "enum": names}
     return form
 
 
-def _schedules(settings: Settings) -> dict[str, Schedule]:
+def _schedules(settings: Settings) -> dict[str, list[Schedule]]:
     """With a slug, a schedule that staff paused stays paused when it is registered again."""
     crons = {"retrain": settings.retrain_cron, "tidy": settings.tidy_cron}
     crons |= {"backup": settings.backup_cron} if settings.backup_folder else {}
     schedules = {
-        "score": Interval(timedelta(minutes=settings.score_minutes), slug="waiting-photos")
+        "score": [Interval(timedelta(minutes=settings.score_minutes), slug="waiting-photos")]
     }
     for name, cron in crons.items():
         try:
-            schedules[name] = Cron(cron, timezone=settings.zone().key, slug="nightly")
+            schedules[name] = [Cron(cron, timezone=settings.zone().key, slug="nightly")]
         except ValueError:
             raise PetriError(f'{name}_cron is not a cron line. "0 2 * * *" is 02:00.') from None
+    counter = replace(schedules["retrain"][0], slug="nightly-count", parameters={"task": "count"})
+    schedules["retrain"].append(counter)
     return schedules

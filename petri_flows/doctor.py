@@ -34,17 +34,19 @@ def _schedules(address: str) -> str:
     with connected(address) as client:
         for name in ("retrain", "score"):
             deployment = client.read_deployment_by_name(f"{name}/{name}")
-            if deployment.paused or not any(schedule.active for schedule in deployment.schedules):
+            if deployment.paused or {schedule.active for schedule in deployment.schedules} != {
+                True
+            }:
                 raise PetriError(f"The schedule of `{name}` is off. Switch it on at {address}.")
     return "retrain and score are on"
 
 
 def _worker(address: str, pool: str) -> str:
-    from petri_flows.remote import connected, has_live_worker
+    from petri_flows.remote import connected, live_workers
 
     with connected(address) as client:
         if client.read_work_pool(pool).is_paused:
             raise PetriError(f"The pool is paused. Resume it under Work Pools at {address}.")
-        if not has_live_worker(client, pool):
+        if not live_workers(client, pool):
             raise PetriError(f"None is alive. Start one with `petri worker {pool}`.")
     return "alive"

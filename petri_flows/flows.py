@@ -3,20 +3,23 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import partial
 
 from prefect import flow
 
 from petri_core.candidates import cards, lineup
-from petri_core.candidates.candidate import prepare, train_candidate
+from petri_core.candidates.candidate import train_candidate
 from petri_core.candidates.orders import Candidate, Order, order_wave
+from petri_core.candidates.preparing import prepare
 from petri_core.candidates.usual import keep_choice, usual_models
-from petri_core.intake.catalogue import take_in
+from petri_core.intake.catalogue import Intake, take_in
 from petri_core.intake.snapshot import Snapshot, freeze, load_snapshot
 from petri_core.lab import Lab, open_lab
 from petri_core.promotion.comparison import compare, promote_winner
 from petri_core.promotion.evaluation import evaluate
 from petri_core.promotion.registry import tell_of_changes
+from petri_core.reports import quiet
 from petri_core.reports.account import Account, figure
 from petri_core.reports.night import night_account, record_night, recording_failure
 from petri_core.reports.page.publish import publish_report
@@ -24,6 +27,7 @@ from petri_core.review.joining import join_same_dishes
 from petri_core.scoring.round import score_round
 from petri_core.tasks import METRICS, Task
 from petri_flows import children
+from petri_flows.helping import helpers
 from petri_flows.history import on_schedule, skip_missed_runs
 from petri_flows.notices import tell, tell_retrained
 from petri_flows.steps import accounted, in_prefect, run_within, step
@@ -63,23 +67,43 @@ def retrain(
         if not ours:
             return Account("Another retrain is running, so this one was skipped.", idle=True)
         intake = step(take_in)(lab)
-        step(join_same_dishes)(lab)
-        snapshot = step(freeze)(lab, task)
-        if task == "count" and not snapshot.examples and in_prefect() and on_schedule():
-            return Account("There are no labels under colonies/ to learn from.", idle=True)
-        comparison = None
-        if not snapshot.shortfall():
-            candidates = _train_all(lab, snapshot, chosen, from_scratch) if snapshot.teaches else []
-            comparison = step(compare)(lab, snapshot, candidates)
-            step(promote_winner)(lab, comparison)
-        account = then_score(step(night_account)(lab, intake, snapshot, comparison))
+        if not from_scratch and (same := step(quiet.recall)(lab, task, chosen, intake)):
+            account = then_score(same)
+        else:
+            account = _learn(lab, task, chosen, from_scratch, intake)
         account.notes += kept
-        if lab.settings.report:
-            step(publish_report)(lab, account, snapshot, comparison)
         step(record_night)(lab, task, account)
     if task == "classify" and not account.failed:
         tell_retrained()
     return account
+
+
+def _learn(
+    lab: Lab, task: Task, chosen: Sequence[str], from_scratch: bool, intake: Intake
+) -> Account:
+    if task == "classify":
+        with helpers(lab, "prepare", chosen) as call_helpers:
+            step(prepare)(lab, chosen, call_helpers)
+    step(join_same_dishes)(lab)
+    given = step(quiet.givens)(lab, task, chosen, intake)
+    snapshot = step(freeze)(lab, task)
+    if not snapshot.examples and _is_unused(lab, task):
+        return Account(f"There are no labels for the task {task} to learn from.", idle=True)
+    comparison = None
+    if not snapshot.shortfall():
+        candidates = _train_all(lab, snapshot, chosen, from_scratch) if snapshot.teaches else []
+        comparison = step(compare)(lab, snapshot, candidates)
+        step(promote_winner)(lab, comparison)
+    learnt = step(night_account)(lab, intake, snapshot, comparison)
+    account = then_score(deepcopy(learnt))
+    if not lab.settings.report or step(publish_report)(lab, account, snapshot, comparison):
+        step(quiet.remember)(lab, given, learnt, comparison)
+    return account
+
+
+def _is_unused(lab: Lab, task: Task) -> bool:
+    """A lab that only classifies, or only counts, is not asked every night for the other labels."""
+    return in_prefect() and on_schedule() and (task == "count" or lab.settings.count_colonies)
 
 
 def _train_all(
@@ -90,7 +114,6 @@ def _train_all(
         orders, settled = step(order_wave)(lab, snapshot, wave, chosen, candidates, from_scratch)
         candidates += settled
         if orders:
-            step(prepare)(lab, snapshot, orders)
             candidates += children.fill_orders(lab, train, orders)
     by_name = {candidate.name: candidate for candidate in candidates}
     return [by_name[name] for name in chosen]
@@ -133,7 +156,8 @@ def score(everything: bool = False) -> Account:
             return Account("Another run is scoring, so this one was skipped.", idle=True)
         if in_prefect():
             tell_of_changes(lab, partial(tell, "the champion has changed", once=False))
-        return score_round(lab, everything, step)
+        with helpers(lab, "score") as call_helpers:
+            return score_round(lab, everything, step, call_helpers)
 
 
 def then_score(account: Account) -> Account:

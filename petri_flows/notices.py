@@ -4,7 +4,6 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-from apprise import Apprise
 from prefect.blocks.notifications import SlackWebhook
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import StateType
@@ -101,6 +100,8 @@ def _notifications(settings: Settings) -> list[AutomationCore]:
             SlackWebhook.delete(BLOCK)
         return []
     address = settings.notify_url.get_secret_value()
+    from apprise import Apprise
+
     if not Apprise().add(address):
         raise PetriError(
             "notify_url is not an address that Apprise knows. Use, for one, "

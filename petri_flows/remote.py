@@ -44,8 +44,8 @@ def connected(address: str) -> Iterator[SyncPrefectClient]:
         ) from None
 
 
-def has_live_worker(client: SyncPrefectClient, pool: str) -> bool:
-    return any(w.status == WorkerStatus.ONLINE for w in client.read_workers_for_work_pool(pool))
+def live_workers(client: SyncPrefectClient, pool: str) -> int:
+    return sum(w.status == WorkerStatus.ONLINE for w in client.read_workers_for_work_pool(pool))
 
 
 def run_and_wait(address: str, name: str, wait_minutes: float, **parameters: Any) -> State[Any]:
@@ -65,7 +65,7 @@ def run_and_wait(address: str, name: str, wait_minutes: float, **parameters: Any
             if state and state.is_final():
                 return state
             late = time.monotonic() - started > wait_minutes * 60
-            if state and state.is_scheduled() and late and not has_live_worker(client, "cpu"):
+            if state and state.is_scheduled() and late and not live_workers(client, "cpu"):
                 why = "The cpu pool has no live worker. Start one with `petri worker cpu`."
                 client.set_flow_run_state(run.id, Cancelled(message=why))
 

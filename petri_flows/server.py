@@ -5,6 +5,7 @@ Prefect reads its variables when it is imported, so `point_at` has to come first
 
 import os
 import socket
+import sysconfig
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -57,6 +58,8 @@ def point_at(address: str | None, *, own: bool) -> None:
             del os.environ[variable]
         os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
     os.environ.update(QUIET, PETRI_HOME=str(home()))
+    # Workers start `petri-engine`, also from an environment that nobody has activated.
+    os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     os.environ.setdefault("PREFECT_HOME", str(server_folder()))
     os.environ.setdefault("PREFECT_WORKER_QUERY_SECONDS", "1")
     if address:

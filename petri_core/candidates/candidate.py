@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,16 +10,16 @@ from importlib.metadata import version as package_version
 from sqlalchemy import func, select
 
 from petri_core.candidates.fit import fit
-from petri_core.candidates.job import Job, hashes_of, recipe_of
+from petri_core.candidates.job import Job
 from petri_core.candidates.lineage import find_parent
 from petri_core.candidates.lineup import described, specs
 from petri_core.candidates.orders import Order, trained, training_key
 from petri_core.errors import PetriError
-from petri_core.intake.snapshot import Snapshot, load_snapshot
+from petri_core.intake.snapshot import load_snapshot
 from petri_core.intake.splits import TRAIN, VALIDATION
 from petri_core.lab import Lab
 from petri_core.models.bundle import Bundle
-from petri_core.models.choices import Ensemble, Probe, Svm, Trained
+from petri_core.models.choices import Ensemble, Probe, Svm
 from petri_core.promotion.registry import find_model
 from petri_core.promotion.store import load_bundle, store_bundle
 from petri_core.scoring.features import StoredPhotos
@@ -30,16 +29,6 @@ from petri_core.storage.tables import Model
 log = logging.getLogger(__name__)
 
 PACKAGES = "petri torch torchvision timm scikit-learn numpy opencv-python-headless pillow"
-
-
-def prepare(lab: Lab, snapshot: Snapshot, orders: Sequence[Order]) -> None:
-    """Done before the orders go out, so that a card never waits for photos to be cropped."""
-    for order in orders:
-        spec = specs(lab.settings, order.task)[order.model]
-        if isinstance(spec, Probe | Trained):
-            finder = load_bundle(lab, find_model(lab, order.finder))
-            cache = StoredPhotos(lab, finder.read).prepared(recipe_of(spec, finder))
-            cache.fill(hashes_of(snapshot.examples))
 
 
 def train_candidate(lab: Lab, order: Order) -> Model:

@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import cast
@@ -15,8 +15,8 @@ from sqlalchemy import select
 from petri_core.intake.originals import MissingPhotoError, read_original, source_keys
 from petri_core.lab import Lab
 from petri_core.models.bundle import Files, Recipe
-from petri_core.prepare.photo import Preparer
-from petri_core.progress import Progress, in_threads
+from petri_core.prepare.photo import Preparer, prepare_to_store
+from petri_core.progress import Progress, in_a_process, in_threads
 from petri_core.storage.bucket import MissingObjectError
 from petri_core.storage.database import chunks
 from petri_core.storage.tables import Prepared
@@ -25,25 +25,32 @@ log = logging.getLogger(__name__)
 
 BATCH = 128
 IN_MEMORY_BYTES = 2**29
+# Photos. Starting a process takes as long as preparing ten.
+WORTH_PROCESSES = 128
+
+Work = Callable[[bytes], tuple[bytes, list[str], list[float]]]
 
 
 class PreparedCache:
     def __init__(self, lab: Lab, recipe: Recipe, files: Files) -> None:
         """`files` has the weights of the recipe's dish finder."""
         self._lab, self.recipe, self._files = lab, recipe, files
+        self._asked = 0
 
     @cached_property
     def _preparer(self) -> Preparer:
         return Preparer(self.recipe.finder, self._files)
 
-    def fill(self, hashes: Sequence[str]) -> dict[str, list[str]]:
+    def fill(self, hashes: Sequence[str], backlog: int = 0) -> dict[str, list[str]]:
         """Prepares what is not yet there. Returns each photo's flaws.
 
-        A photo that has left the bucket unprepared is left out.
+        A photo that has left the bucket unprepared is left out. `backlog` is how many
+        photos are to be prepared in all, where these are only some.
         """
         found = self._flaws(hashes)
         missing = [sha256 for sha256 in dict.fromkeys(hashes) if sha256 not in found]
         progress = Progress(log, "Prepared", len(missing), "photo")
+        self._asked = max(self._asked + len(missing), backlog)
         for batch in chunks(missing, BATCH):
             found |= self._prepare(batch)
             progress.advance(len(batch))
@@ -82,23 +89,23 @@ class PreparedCache:
             return {}
         with self._lab.db.reading() as session:
             sources = source_keys(session, hashes)
-        prepare = partial(self._prepare_one, self._preparer)
+        work: Work = partial(prepare_to_store, self._preparer, self.recipe)
+        # The geometric finder is many small steps, during which threads would wait for each other.
+        if self._asked >= WORTH_PROCESSES and not self.recipe.finder.weights:
+            work = in_a_process(work)
+        prepare = partial(self._prepare_one, work)
         rows = {row.sha256: row for row in in_threads(prepare, sources.items()) if row}
         with self._lab.db.writing() as session:
             session.add_all(rows[sha256] for sha256 in rows.keys() - self._flaws(hashes).keys())
         return {sha256: row.flaws for sha256, row in rows.items()}
 
-    def _prepare_one(
-        self, preparer: Preparer, source: tuple[str, Sequence[str]]
-    ) -> Prepared | None:
+    def _prepare_one(self, work: Work, source: tuple[str, Sequence[str]]) -> Prepared | None:
         try:
-            prepared = preparer.prepare(read_original(self._lab.bucket, *source), self.recipe)
+            png, flaws, colour = work(read_original(self._lab.bucket, *source))
         except MissingPhotoError:
             return None
-        self._lab.bucket.write(self._key(source[0]), to_png(prepared.image))
-        return Prepared(
-            recipe=self.recipe.key, sha256=source[0], flaws=prepared.flaws, colour=prepared.colour
-        )
+        self._lab.bucket.write(self._key(source[0]), png)
+        return Prepared(recipe=self.recipe.key, sha256=source[0], flaws=flaws, colour=colour)
 
     def _load(self, sha256: str) -> NDArray[np.uint8] | None:
         """None when it is missing or damaged, so that it is prepared again."""
@@ -110,7 +117,3 @@ class PreparedCache:
 
     def _key(self, sha256: str) -> str:
         return f"system/prepared/{self.recipe.key}/{sha256[:2]}/{sha256}.png"
-
-
-def to_png(rgb: NDArray[np.uint8]) -> bytes:
-    return cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()

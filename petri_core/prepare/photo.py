@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,7 +16,7 @@ from petri_core.models.bundle import Files, Finder, Recipe
 from petri_core.prepare import geometric
 from petri_core.prepare.dish import Dish
 from petri_core.prepare.recipes import apply_recipe
-from petri_core.scoring.answers import NO_DISH
+from petri_core.scoring.reasons import NO_DISH
 
 # The finder sees the same picture whatever the recipe, so every model gets the same outline.
 FINDING_SIDE = 600
@@ -74,3 +75,15 @@ class Preparer:
             photo = decode(data, math.ceil(min(width, height) * recipe.size / across))
         image = apply_recipe(recipe.name, photo.rgb, dish, recipe.size)
         return PreparedPhoto(image, dish, photo.width, photo.height, found, colour)
+
+
+def prepare_to_store(
+    preparer: Preparer, recipe: Recipe, data: bytes
+) -> tuple[bytes, list[str], list[float]]:
+    """The prepared image as a PNG, its flaws and its colour."""
+    prepared = preparer.prepare(data, recipe)
+    return to_png(prepared.image), prepared.flaws, prepared.colour
+
+
+def to_png(rgb: NDArray[np.uint8]) -> bytes:
+    return cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()

@@ -44,7 +44,7 @@ def night_account(
     if comparison is None:
         account = Account("Nothing was trained.", to_do=[snapshot.shortfall() or ""])
     else:
-        account = Account(_headline(lab, comparison), tables=[_candidates(comparison)])
+        account = Account(headline(lab, comparison), tables=[models_table(comparison)])
         failed = [candidate for candidate in comparison.candidates if candidate.failure]
         for candidate in failed:
             account.alert(f"{candidate.name} failed. {candidate.failure}")
@@ -95,7 +95,7 @@ def recording_failure(lab: Lab, task: str) -> Iterator[None]:
         raise
 
 
-def _headline(lab: Lab, comparison: Comparison) -> str:
+def headline(lab: Lab, comparison: Comparison) -> str:
     if comparison.decision:
         return comparison.decision.reason
     before = comparison.before
@@ -117,7 +117,7 @@ def _headline(lab: Lab, comparison: Comparison) -> str:
     return f"{opening}The last decision stands: {last.reason if last else ''}"
 
 
-def _candidates(comparison: Comparison) -> Table:
+def models_table(comparison: Comparison) -> Table:
     metric = METRICS[comparison.before.task]
     before, rows = comparison.before, []
     candidates = list(comparison.candidates)

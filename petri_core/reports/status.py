@@ -13,7 +13,8 @@ from petri_core.promotion.registry import reign
 from petri_core.reports.account import Account, Table, figure
 from petri_core.reports.runs import with_problems
 from petri_core.review.audit import audit_sentence
-from petri_core.scoring.batch import SCORABLE, TO_REVIEW, WAITING
+from petri_core.scoring.backlog import SCORABLE
+from petri_core.scoring.batch import TO_REVIEW, WAITING
 from petri_core.scoring.counts import UNCOUNTED
 from petri_core.storage.database import noted
 from petri_core.storage.tables import (

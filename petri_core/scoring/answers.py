@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from petri_core.intake.classes import ClassNames
-
-NO_DISH = "no_dish"
+from petri_core.scoring.reasons import review_reason
 
 
 @dataclass(frozen=True)
@@ -50,18 +49,3 @@ def answer(
     unsure = threshold is None or confidence < threshold
     reasons = review_reason(flaws, unsure=unsure, unfamiliar=opinion.novelty > 1)
     return Answer(label, probabilities[label], probabilities, round(opinion.novelty, 3), reasons)
-
-
-def review_reason(flaws: Sequence[str], *, unsure: bool, unfamiliar: bool = False) -> str | None:
-    doubts = {
-        "unsure": unsure,
-        "unfamiliar": unfamiliar,
-        NO_DISH: NO_DISH in flaws,
-        "poor_photo": bool(set(flaws) - {NO_DISH}),
-    }
-    return ",".join(reason for reason, holds in doubts.items() if holds) or None
-
-
-def made_unsure(reasons: str | None) -> str:
-    """For an answer that a withdrawn model gave, and that cannot be given again."""
-    return ",".join(dict.fromkeys(["unsure", *filter(None, (reasons or "").split(","))]))

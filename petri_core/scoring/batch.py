@@ -1,31 +1,26 @@
-"""Scores what is waiting under unlabelled/, new photos first."""
+"""Labels what is waiting under unlabelled/."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 
-from sqlalchemy import func, or_, select, update
+from sqlalchemy import func, select, update
+from sqlalchemy.orm import Session
 
 from petri_core.intake.classes import ClassNames
 from petri_core.intake.originals import MissingPhotoError
 from petri_core.lab import Lab
-from petri_core.progress import Progress
-from petri_core.promotion.registry import reign
 from petri_core.promotion.store import all_evidence, load_bundle
-from petri_core.scoring.answers import Opinion, answer, made_unsure
+from petri_core.scoring.answers import Opinion, answer
+from petri_core.scoring.backlog import SCORABLE, Backlog, Recorder
 from petri_core.scoring.log import amended, append
-from petri_core.storage.database import chunks, note
-from petri_core.storage.tables import IN_BUCKET, Champion, Model, Photo, Prediction, Upload, now
+from petri_core.scoring.reasons import made_unsure
+from petri_core.storage.database import note
+from petri_core.storage.tables import IN_BUCKET, Model, Photo, Prediction, Upload, now
 
-log = logging.getLogger(__name__)
-
-BATCH = 64
-SCORABLE = (Upload.area == "unlabelled", Upload.kind == "photo", Upload.unreadable.is_(None))
 WAITING = Upload.prediction_id.is_(None) & IN_BUCKET
 TO_REVIEW = Prediction.review_reason.is_not(None) & Prediction.confirmed_label.is_(None)
-NEW_FIRST = (Upload.prediction_id.is_not(None), Upload.id)
 
 
 @dataclass
@@ -43,28 +38,23 @@ class Scoring:
     drift: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class _Scored:
-    opinion: Opinion
-    flaws: list[str]
-    threshold: float | None
-
-
 def queue_all(lab: Lab) -> None:
     with lab.db.writing() as session:
         present = update(Upload).where(*SCORABLE, IN_BUCKET)
         session.execute(present.where(Upload.prediction_id.is_not(None)).values(rescore=True))
 
 
-def score_due(lab: Lab) -> Scoring:
-    """Starts over whenever the champion changes, so that no answer comes from a former one."""
-    scoring = Scoring()
-    while (model := reign(lab, "classify").model) and not _score_with(lab, model, scoring):
-        log.info("The champion has changed; going on with the new one.")
-    if scoring.labels:
+def score_due(lab: Lab, since: int) -> Scoring:
+    """Sums up the log after the id `since`, which has the answers of other workers too."""
+    model = LABELS.clear(lab)
+    scoring = _summed_up(lab, since)
+    if model:
+        scoring.version = model.version
+    if model and scoring.labels:
         from petri_core.review.drift import check_drift
 
         scoring.drift = check_drift(lab)
+        scoring.all_reviewed = _threshold(lab, model) is None
     with lab.db.writing() as session:
         scoring.waiting = session.scalar(select(func.count()).where(*SCORABLE, WAITING)) or 0
         if model:
@@ -72,39 +62,53 @@ def score_due(lab: Lab) -> Scoring:
     return scoring
 
 
-def _score_with(lab: Lab, model: Model, scoring: Scoring) -> bool:
-    """Returns whether `model` stayed the champion to the end."""
-    scoring.version = model.version
-    due = select(Upload.id, Upload.sha256).where(*SCORABLE, or_(WAITING, Upload.rescore))
+def _summed_up(lab: Lab, since: int) -> Scoring:
+    scoring = Scoring()
+    entries = (
+        select(Prediction.event, Prediction.label, Prediction.review_reason, Model.withdrawn)
+        .add_columns(func.coalesce(Upload.plate_id, Upload.key))
+        .join(Model)
+        .join(Upload, Upload.id == Prediction.upload_id)
+        .where(Prediction.id > since, Prediction.event != "confirmed")
+        .where(~Model.withdrawn | (Upload.prediction_id == Prediction.id))
+    )
     with lab.db.reading() as session:
-        queue = session.execute(due.order_by(*NEW_FIRST)).all()
-    if not queue:
-        return True
-    scorer = _Scorer(lab, model)
-    scoring.all_reviewed = scorer.threshold is None
-    progress = Progress(log, "Scored", len(queue), "photo")
-    for batch in chunks(queue, BATCH):
-        results = scorer.score(sorted({sha256 for _, sha256 in batch if sha256}))
-        if not _record(lab, model, [upload_id for upload_id, _ in batch], results, scoring):
-            return False
-        progress.advance(len(batch))
-    return True
+        for event, label, reason, withdrawn, plate in session.execute(entries):
+            if withdrawn:
+                scoring.stranded.append(plate)
+                continue
+            scoring.scored += event == "scored"
+            scoring.rescored += event == "rescored"
+            scoring.need_review += reason is not None
+            scoring.labels[label] += 1
+    return scoring
+
+
+def _threshold(lab: Lab, model: Model) -> float | None:
+    from petri_core.scoring.trust import threshold
+
+    evidence = all_evidence(model, load_bundle(lab, model))
+    return threshold(evidence, lab.settings.unreviewed_accuracy)
+
+
+Results = dict[str, tuple[Opinion, list[str]]]
+"""Each photo's opinion and flaws."""
 
 
 class _Scorer:
     def __init__(self, lab: Lab, model: Model) -> None:
         from petri_core.scoring.classifier import Classifier
         from petri_core.scoring.features import StoredPhotos
-        from petri_core.scoring.trust import threshold
 
         bundle = load_bundle(lab, model)
-        self._classifier, self._photos = (
-            Classifier(bundle),
-            StoredPhotos(lab, bundle.read, cache_trained=False),
-        )
-        self.threshold = threshold(all_evidence(model, bundle), lab.settings.unreviewed_accuracy)
+        self._classifier = Classifier(bundle)
+        self._photos = StoredPhotos(lab, bundle.read, cache_trained=False)
+        self._version, self._threshold = model.version, _threshold(lab, model)
 
-    def score(self, hashes: Sequence[str]) -> dict[str, _Scored]:
+    def __call__(self, uploads: Sequence[Upload]) -> Recorder:
+        return partial(self._record, self._score(sorted({u.sha256 for u in uploads if u.sha256})))
+
+    def _score(self, hashes: Sequence[str]) -> Results:
         """Leaves out photos that left the bucket before they were prepared."""
         flaws: dict[str, list[str]] = {}
         for recipe in self._classifier.recipes:
@@ -115,49 +119,33 @@ class _Scorer:
         try:
             opinions = self._classifier.opinions(partial(self._photos.features, hashes))
         except MissingPhotoError as lost:  # its prepared image has gone too
-            return self.score([sha256 for sha256 in hashes if sha256 != lost.sha256])
-        return {
-            sha256: _Scored(opinion, flaws[sha256], self.threshold)
-            for sha256, opinion in zip(hashes, opinions, strict=True)
-        }
+            return self._score([sha256 for sha256 in hashes if sha256 != lost.sha256])
+        return {sha: (opinion, flaws[sha]) for sha, opinion in zip(hashes, opinions, strict=True)}
 
-
-def _record(
-    lab: Lab, model: Model, upload_ids: Sequence[int], results: dict[str, _Scored], scoring: Scoring
-) -> bool:
-    with lab.db.writing() as session:
-        if session.get_one(Champion, "classify").version != model.version:
-            return False
+    def _record(self, results: Results, session: Session, uploads: Sequence[Upload]) -> None:
         names = ClassNames(session)
-        still_due = (
-            select(Upload, Photo, Prediction)
-            .join(Photo, Photo.sha256 == Upload.sha256)
-            .outerjoin(Prediction, Prediction.id == Upload.prediction_id)
-            .where(Upload.id.in_(upload_ids), or_(WAITING, Upload.rescore))
-            .order_by(*NEW_FIRST)
-        )
+        labels = select(Photo.sha256, Photo.label).where(Photo.sha256.in_(results))
+        confirmed = {sha256: label for sha256, label in session.execute(labels)}
+        earlier = select(Prediction).where(Prediction.id.in_(u.prediction_id for u in uploads))
+        lasts = {prediction.upload_id: prediction for prediction in session.scalars(earlier)}
         entries, stranded = [], []
-        for upload, photo, last in session.execute(still_due).all():
-            upload.rescore = False
-            if result := results.get(photo.sha256):
-                given = answer(result.opinion, names, result.flaws, result.threshold)
+        for upload in uploads:
+            upload.rescore, last = False, lasts.get(upload.id)
+            if upload.sha256 in results:
+                opinion, flaws = results[upload.sha256]
                 prediction = Prediction(
-                    event="rescored" if upload.prediction_id else "scored",
+                    event="rescored" if last else "scored",
                     previous_label=last.label if last else None,
-                    confirmed_label=photo.label,
-                    version=model.version,
+                    confirmed_label=confirmed[upload.sha256],
+                    version=self._version,
                     scored_at=now(),
-                    **asdict(given),
+                    **asdict(answer(opinion, names, flaws, self._threshold)),
                 )
                 entries.append((upload, prediction))
             elif last and session.get_one(Model, last.version).withdrawn:
                 reasons = made_unsure(last.review_reason)
                 stranded.append((upload, amended(last, "rescored", review_reason=reasons)))
         append(session, entries + stranded)
-    scoring.stranded += [upload.plate_id or upload.key for upload, _ in stranded]
-    for _, prediction in entries:
-        scoring.scored += prediction.event == "scored"
-        scoring.rescored += prediction.event == "rescored"
-        scoring.need_review += prediction.review_reason is not None
-        scoring.labels[prediction.label] += 1
-    return True
+
+
+LABELS = Backlog("classify", WAITING | Upload.rescore, Upload.prediction_id, _Scorer)

@@ -13,7 +13,7 @@ from petri_core.counting.shot import Shot
 from petri_core.models.bundle import Bundle
 from petri_core.prepare.photo import FINDING_SIDE, Preparer
 from petri_core.progress import cores, in_threads
-from petri_core.scoring.answers import NO_DISH, review_reason
+from petri_core.scoring.reasons import NO_DISH, review_reason
 
 T = TypeVar("T")
 R = TypeVar("R")

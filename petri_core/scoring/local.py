@@ -13,8 +13,7 @@ from petri_core.intake.classes import ClassNames
 from petri_core.lab import Lab
 from petri_core.models.bundle import Recipe
 from petri_core.models.heads import Features
-from petri_core.prepare.cache import to_png
-from petri_core.prepare.photo import PreparedPhoto, Preparer
+from petri_core.prepare.photo import PreparedPhoto, Preparer, to_png
 from petri_core.progress import in_threads
 from petri_core.promotion.registry import champion_model
 from petri_core.promotion.store import all_evidence, load_bundle
@@ -101,4 +100,6 @@ def _prepared(
 
 
 def _features(photos: Sequence[_LocalPhoto], extractor: Extractor) -> Features:
-    return extractor(np.stack([p.prepared[extractor.encoding.recipe].image for p in photos]))
+    return extractor.sparingly(
+        np.stack([p.prepared[extractor.encoding.recipe].image for p in photos])
+    )

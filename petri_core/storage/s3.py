@@ -12,7 +12,7 @@ from minio.error import InvalidResponseError, S3Error, ServerError
 from petri_core.errors import PetriError, UnavailableError
 from petri_core.storage.bucket import Entry, MissingObjectError
 
-CONNECTIONS = 16
+CONNECTIONS = 32
 REFUSALS = {"AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch"}
 
 

@@ -56,7 +56,8 @@ def test_a_retrain_through_prefect_trains_on_the_gpu_pool_and_sql_has_the_right_
 
 def test_up_schedules_the_night_stays_on_loopback_restarts_a_worker_and_stops_all(up):
     process, api = up
-    (nightly,) = api.deployment("retrain")["schedules"]
+    nightly, counter = sorted(api.deployment("retrain")["schedules"], key=lambda s: s["slug"])
+    assert (counter["schedule"], counter["parameters"]) == (nightly["schedule"], {"task": "count"})
     assert (nightly["schedule"]["cron"], nightly["schedule"]["timezone"]) == (
         "0 2 * * *",
         "America/Lima",

@@ -27,6 +27,7 @@ VIEWS = {
     "model_scores",
     "champion_history",
     "service_health",
+    "colony_counts",
 }
 
 

@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import delete, update
 
 from petri_core.promotion import registry
-from petri_core.scoring import batch, local
+from petri_core.scoring import backlog, batch, local
 from petri_core.storage.tables import Feature, Upload, now
 from petri_core.synthetic.plates import draw_empty_bench
 from tests.support.bench import as_dict, encoded, photo
@@ -104,25 +104,26 @@ def test_a_batch_in_flight_during_a_rollback_is_scored_by_the_restored_champion(
 ):
     second_champion(crowned)
     crowned.upload("unlabelled", streak=2)
-    record = batch._record
+    score = batch._Scorer._score
 
-    def after_a_rollback(lab, model, *arguments):
-        if model.version == "dinov2-probe-v2":
-            registry.rollback(lab, "classify", by="test")
-        return record(lab, model, *arguments)
+    def before_a_rollback(scorer, hashes):
+        results = score(scorer, hashes)
+        if registry.reign(crowned.lab, "classify").version == "dinov2-probe-v2":
+            registry.rollback(crowned.lab, "classify", by="test")
+        return results
 
-    monkeypatch.setattr(batch, "_record", after_a_rollback)
+    monkeypatch.setattr(batch._Scorer, "_score", before_a_rollback)
     crowned.score()
     assert [row.model_version for row in log(crowned)] == ["dinov2-probe-v1"] * 2
 
 
 def test_with_several_writers_a_polling_reader_sees_every_answer_once(crowned, monkeypatch):
-    monkeypatch.setattr(batch, "BATCH", 2)
+    monkeypatch.setattr(backlog, "BATCH", 2)
     keys = crowned.upload("unlabelled", cream=24)
     crowned.take_in()
     seen, last = [], 0
     with ThreadPoolExecutor(3) as pool:
-        writers = [pool.submit(batch.score_due, crowned.lab) for _ in range(3)]
+        writers = [pool.submit(batch.LABELS.clear, crowned.lab, lead=not n) for n in range(3)]
         finished = False
         while not finished:
             time.sleep(0.005)
@@ -132,7 +133,7 @@ def test_with_several_writers_a_polling_reader_sees_every_answer_once(crowned, m
             ):
                 seen.append(row.object_key)
                 last = row.id
-    assert sum(writer.result().scored for writer in writers) == len(keys)
+    assert all(writer.result() for writer in writers)
     assert sorted(seen) == keys
 
 
@@ -140,7 +141,7 @@ def test_a_photo_cleared_between_intake_and_scoring_stops_no_other(crowned):
     gone, kept = crowned.upload("unlabelled", red=2)
     crowned.take_in()
     crowned.delete(gone)
-    batch.score_due(crowned.lab)
+    batch.LABELS.clear(crowned.lab)
     assert [row.object_key for row in log(crowned)] == [kept]
 
 

@@ -27,6 +27,7 @@ CONTRACT = {
     "evaluated_at is_champion",
     "champion_history": "task model_version previous_version action reason decided_by decided_at",
     "service_health": "last_retrain_at last_scoring_at waiting_photos oldest_waiting_at",
+    "colony_counts": "object_key colony_count too_many needs_review model_version",
 }
 START_TOGETHER = """
 import sys, alembic.command
