@@ -1,5 +1,7 @@
 """What a plate would look like with nothing on it, and where its rim begins."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -42,7 +44,13 @@ def borders(rgb: NDArray[np.uint8], where: Mask) -> float:
         for side in (3, 9)
     )
     inner = (resized(where, step.shape) > 0.5) & shrunk(np.ones(step.shape, bool), 0.72)
-    return float(((step > np.maximum(0.12, 0.33 * slope)) & inner).sum()) / (2 * _COARSE)
+    return float(((step > np.maximum(0.12, 0.42 * slope)) & inner).sum()) / (2 * _COARSE)
+
+
+def spread(signal: NDArray[Any], where: Mask) -> float:
+    """The deviation of the noise, from the quietest quarter: agar, even on a crowded plate."""
+    sample = np.abs(signal[::8, ::8][where[::8, ::8]])
+    return 3.14 * float(np.quantile(sample, 0.25)) if len(sample) else 0.0
 
 
 def resized(field: NDArray[np.generic], shape: tuple[int, ...]) -> Field:

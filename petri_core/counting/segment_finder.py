@@ -7,14 +7,15 @@ those contrasts is cut into patches, and the one with the best crop of round pat
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from petri_core.counting.segment_agar import OFFSET, Field, Mask, borders, departures, shrunk
-from petri_core.counting.segment_shapes import Patch, disc, patches_of
+from petri_core.counting.segment_agar import OFFSET, Field, Mask, departures, shrunk, spread
+from petri_core.counting.segment_lawns import MURKY, confluence
+from petri_core.counting.segment_shapes import Patch, disc, patches_of, round_share
 
 ACROSS = 1280
 """The dish's width in pixels. On a 90 mm dish, a colony of 0.3 mm is 4 of them."""
@@ -30,15 +31,6 @@ _WALL, _RIM = 0.965, 0.84  # shares of the radius at which they begin
 _SECOND_CROP = 0.1  # of the leading contrast's promise
 _SOFT = 0.12  # a glow gains no more of its contrast in its outer 6 px
 _GLOW = 8000  # px², the least
-
-# Shares of the agar. A colony a tenth of the dish across takes 0.01.
-_SHEET, _SPRAWL, _LAWN_COVER = 0.075, 0.02, 0.5
-_SPRAWLING = 20  # colonies
-_LAWN_GRAIN = 0.018  # log ratio
-_LAWN_BORDERS = 0.6  # widths of the dish
-_MURKY = 0.6  # of any of those
-_FEW = 30
-_RAGGED = 0.28  # the share of round clusters
 
 
 @dataclass(frozen=True)
@@ -66,7 +58,7 @@ def find_growth(rgb: NDArray[np.uint8], inside: Mask, *, walled: bool) -> Growth
     light = away[..., 0]
     contrasts = _contrasts(away, unrest, middle, np.median(rgb[::8, ::8][middle[::8, ::8]], axis=0))
     crops = [_crop(contrast, least, light, floor, middle) for contrast, least in contrasts]
-    crops.sort(key=_promise, reverse=True)
+    crops.sort(key=_rank, reverse=True)
 
     clusters, taken = [], np.zeros_like(floor)
     for crop in crops:
@@ -77,38 +69,13 @@ def find_growth(rgb: NDArray[np.uint8], inside: Mask, *, walled: bool) -> Growth
                 if not taken[patch.box][patch.body].any():
                     taken[patch.box] |= patch.body
                     clusters.append(patch)
-    signs = [float(taken.sum() / floor.sum()) / _LAWN_COVER, _sheets(crops[0], floor) / _SHEET]
-    # With few colonies, or shapeless ones, what was taken for agar may itself be the growth.
-    few, ragged = len(clusters) < _FEW, _round_share(clusters) < _RAGGED
-    if few or ragged:
-        bare = middle & ~_near_colonies(crops, floor) if few else middle
-        fine = cv2.GaussianBlur(light, (0, 0), 2.5) - cv2.blur(light, (31, 31))
-        signs.append(_spread(fine, bare) / _LAWN_GRAIN)
-    if few:
-        signs += [_sheets(crop, floor) / _SHEET for crop in crops[1:]]
-        signs.append(borders(rgb, bare) / _LAWN_BORDERS)
-    murky = max(signs) >= _MURKY or (ragged and len(clusters) > _FEW / 3)
-    return Growth(clusters, lawn=max(signs) >= 1, murky=murky)
-
-
-def _round_share(patches: list[Patch]) -> float:
-    return sum(p.radius for p in patches if p.is_round) / (1 + sum(p.radius for p in patches))
-
-
-def _sheets(crop: list[_Find], floor: Mask) -> float:
-    """The share of the agar in patches too wide, or too sprawling, to be a cluster."""
-    agar = float(floor.sum())
-    wide = [find.patch for find in crop if find.patch.area > _SPRAWL * agar]
-    return sum(p.area for p in wide if p.area > _SHEET * agar or p.room > _SPRAWLING) / agar
-
-
-def _near_colonies(crops: list[list[_Find]], floor: Mask) -> Mask:
-    near = np.zeros_like(floor)
-    for crop in crops:
-        if _promise(crop) >= _promise(crops[0]) / 2:
-            for patch, *_ in crop:
-                near[patch.box] |= patch.body
-    return cv2.dilate(near.view(np.uint8), np.ones((51, 51), np.uint8)) > 0
+    patches = [[find.patch for find in crop] for crop in crops]
+    close = [crop for crop in crops if _promise(crop) >= _promise(crops[0]) / 2]
+    rivals, agar = [find.patch for crop in close for find in crop], float(floor.sum())
+    sign = confluence(
+        rgb, light, middle, clusters=clusters, crops=patches, rivals=rivals, agar=agar
+    )
+    return Growth(clusters, lawn=sign >= 1, murky=sign >= MURKY)
 
 
 def _contrasts(
@@ -123,17 +90,11 @@ def _contrasts(
     channels = signals, cv2.split(unrest), (np.zeros_like(inked), inked, inked), rounding
     leasts = []
     for signal, restless, ink, blocks in zip(*channels, strict=True):
-        noise = max(_FAINTEST, float(blocks), _NOISES * _spread(signal, middle))
+        noise = max(_FAINTEST, float(blocks), _NOISES * spread(signal, middle))
         leasts.append(np.maximum(noise + ink, _UNRESTS * restless))
         yield from ((signal, leasts[-1]), (-signal, leasts[-1]))
     # For red and white colonies side by side, or in sectors of one.
     yield np.maximum(signals[0], signals[2]), np.maximum(leasts[0], leasts[2])
-
-
-def _spread(signal: NDArray[Any], middle: Mask) -> float:
-    """The deviation of the noise, from the quietest quarter: agar, even on a crowded plate."""
-    sample = np.abs(signal[::8, ::8][middle[::8, ::8]])
-    return 3.14 * float(np.quantile(sample, 0.25)) if len(sample) else 0.0
 
 
 def _crop(contrast: Field, least: Field, light: Field, floor: Mask, middle: Mask) -> list[_Find]:
@@ -173,9 +134,15 @@ def _is_a_glow(patch: Patch, contrast: Field, light: Field) -> bool:
 def _promise(crop: list[_Find]) -> float:
     """High for many clear, round patches, and low for any number of them among other shapes."""
     inner = [find for find in crop if not find.on_rim]
-    rounds = [(patch.radius, peak) for patch, peak, _ in inner if patch.is_round]
-    share = _round_share([find.patch for find in inner])
-    return share**2 * sum(radius * min(peak - 1, 4) for radius, peak in rounds)
+    share = round_share([find.patch for find in inner])
+    return share**2 * sum(p.radius * min(peak - 1, 4) for p, peak, _ in inner if p.is_round)
+
+
+def _rank(crop: list[_Find]) -> tuple[int, float]:
+    """With nothing round on a plate, a pair or a trio decides."""
+    return round(_promise(crop)), sum(
+        p.area for p, _, on_rim in crop if p.roundness > 0.4 and not on_rim
+    )
 
 
 def _follows_the_wall(patch: Patch) -> bool:

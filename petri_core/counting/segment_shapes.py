@@ -109,6 +109,10 @@ def patches_of(mask: Mask) -> list[Patch]:
     return patches
 
 
+def round_share(patches: list[Patch]) -> float:
+    return sum(p.radius for p in patches if p.is_round) / (1 + sum(p.radius for p in patches))
+
+
 def disc(radius: int) -> NDArray[np.uint8]:
     side = 2 * radius + 1
     return np.asarray(cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)), np.uint8)

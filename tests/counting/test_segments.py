@@ -73,6 +73,12 @@ def test_colonies_lighter_and_darker_than_one_agar_are_both_found():
     assert marks_on(found, marks(SINGLES)).tolist() == [1] * 12
 
 
+def test_a_lone_pair_is_found():
+    segments = labelled_segments(Marked(Shot.of(plate(circles=PAIR), DISH), marks(PAIR)))
+
+    assert segments.colonies.tolist() == [2]
+
+
 @pytest.mark.parametrize("agar", [BLOOD, PALE])
 def test_an_empty_plate_counts_0(agar):
     found = find_segments(Shot.of(plate(agar), DISH))
