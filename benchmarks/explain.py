@@ -25,7 +25,7 @@ from PIL import Image
 from sqlalchemy import insert
 
 from benchmarks.scratch import save, scratch_lab
-from petri_core.candidates.candidate import prepare, train_candidate
+from petri_core.candidates.candidate import train_candidate
 from petri_core.candidates.lineup import waves
 from petri_core.candidates.orders import Candidate, order_wave
 from petri_core.explain.evidence import where_evidence_lies
@@ -130,7 +130,6 @@ def trained(lab: Lab, names: list[str]) -> Iterator[tuple[Model, Snapshot]]:
     snapshot, candidates = freeze(lab, "classify"), []
     for wave in waves(lab.settings, "classify", names):
         orders, _ = order_wave(lab, snapshot, wave, names, candidates, from_scratch=True)
-        prepare(lab, snapshot, orders)
         for order in orders:
             candidates.append(Candidate(order.model, model := train_candidate(lab, order)))
             yield model, snapshot

@@ -22,7 +22,8 @@ from petri_core.scoring.reasons import NO_DISH
 from petri_core.storage.tables import Model
 from petri_core.text import counted
 
-PLATES = 16
+PROBE_PLATES = 16
+NETWORK_PLATES = 12  # each costs a backward pass too
 # An ensemble's members share the plates, but each gets at least so many.
 FEWEST_A_MEMBER = 4
 PICTURES = 4
@@ -74,7 +75,8 @@ def where_evidence_lies(lab: Lab, model: Model, examples: Sequence[Example]) -> 
         raise PetriError(f"{model.version} is not a classifier, so it has no evidence for a class.")
     photos = StoredPhotos(lab, bundle.read)
     cut_outs = photos.prepared(Recipe(name="natural", size=SIZE, finder=bundle.manifest.finder))
-    wanted = max(PLATES, FEWEST_A_MEMBER * len(members))
+    plates = PROBE_PLATES if all(m.encoding.frozen for m in members) else NETWORK_PLATES
+    wanted = max(plates, FEWEST_A_MEMBER * len(members))
     sample = _sample(examples, lab.settings.seed)[: 2 * wanted]
     flaws = cut_outs.fill([example.sha256 for example in sample])
     sample = [e for e in sample if NO_DISH not in flaws.get(e.sha256, [NO_DISH])][:wanted]

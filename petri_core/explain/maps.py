@@ -102,4 +102,6 @@ def _spread(grids: Heat, stage: Stage, side: int) -> Heat:
     margin = round(side * (1 - stage.cover) / 2)
     inner = side - 2 * margin
     maps = [cv2.resize(grid, (inner, inner), interpolation=cv2.INTER_CUBIC) for grid in grids]
-    return np.pad(np.asarray(maps, np.float32), ((0, 0), (margin, margin), (margin, margin)))
+    if margin:  # the places at the grid's edge see as far as the picture's
+        maps = [cv2.GaussianBlur(np.pad(heat, margin), (0, 0), margin / 4) for heat in maps]
+    return np.asarray(maps, np.float32)

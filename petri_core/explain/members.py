@@ -1,6 +1,7 @@
 """Heat maps of one classifier of a bundle, whatever its head."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -20,6 +21,7 @@ from petri_core.models.weights import load_encoder, load_head
 
 _CPU = torch.device("cpu")
 _NUDGE = 1e-4
+_WAYPOINTS = 4
 
 
 class MemberMaps:
@@ -62,7 +64,8 @@ class MemberMaps:
         return {name: scaled(total) for name, total in totals.items()}
 
     def _target(self, inputs: Tensor, classes: Collection[int] | None) -> Tensor:
-        with autocast(_CPU):
+        # Through a network, activation times gradient is a small remainder, lost in bfloat16.
+        with autocast(_CPU) if self.member.encoding.frozen else nullcontext():
             features = self.encoder(inputs.contiguous(memory_format=torch.channels_last))
         scores = self.head(features.float()) / self.member.temperature
         own = torch.zeros_like(scores, dtype=torch.bool)
@@ -91,13 +94,19 @@ def _head(member: Member, classes: int, data: bytes) -> Callable[[Tensor], Tenso
     if member.head == "linear":
         tensors = load(data)
         return lambda features: features @ tensors["weight"] + tensors["bias"]
-    return partial(_tangent, load_scorer(member, classes, data))
+    return partial(_chord, load_scorer(member, classes, data), load(data)["mean"].numpy())
 
 
-def _tangent(scorer: Callable[[Features], Scores], features: Tensor) -> Tensor:
-    """The scores of one image (1, D), with their slope, from a scorer that torch cannot follow."""
+def _chord(scorer: Callable[[Features], Scores], usual: Features, features: Tensor) -> Tensor:
+    """An SVM's scores for one image (1, D), sloping as they do on the way from the usual plate.
+
+    Its kernel peaks among a class's own plates, so just where it is surest it has no slope.
+    """
     at = features.detach().double().numpy()
-    width = at.shape[1]
-    scores = scorer((at + _NUDGE * np.eye(width + 1, width))[:, None])
-    slope = torch.tensor((scores[:-1] - scores[-1]) / _NUDGE, dtype=torch.float32)
-    return torch.tensor(scores[-1:], dtype=torch.float32) + (features - features.detach()) @ slope
+    nudges = _NUDGE * np.eye(at.shape[1] + 1, at.shape[1])
+    rises = []
+    for share in (np.arange(_WAYPOINTS) + 0.5) / _WAYPOINTS:
+        scores = scorer((usual + share * (at - usual) + nudges)[:, None])
+        rises.append(scores[:-1] - scores[-1])
+    slope = torch.from_numpy(np.mean(rises, axis=0) / _NUDGE).float()
+    return torch.from_numpy(scorer(at[:, None])).float() + (features - features.detach()) @ slope
