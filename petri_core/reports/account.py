@@ -22,6 +22,14 @@ class Table:
     """A data URI for each row, shown where pictures can be."""
 
 
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    picture: str
+    """A data URI."""
+    legend: str
+
+
 @dataclass
 class Account:
     headline: str
@@ -34,6 +42,10 @@ class Account:
     tables: list[Table] = field(default_factory=list)
     failed: bool = False
     idle: bool = False
+
+    def __post_init__(self) -> None:
+        # Only for the run's artifact. As it is no field, it is not stored with the account.
+        self.charts: list[Chart] = []
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Account":
@@ -55,6 +67,9 @@ class Account:
         blocks += [f"To do: {escaped(line)}" for line in self.to_do]
         blocks += [] if self.to_do or self.failed else [ALL_WELL]
         blocks += map(escaped, self.notes)
+        for chart in self.charts:
+            title = escaped(chart.title)
+            blocks += [f"### {title}", f"![{title}]({chart.picture})", escaped(chart.legend)]
         for table in self.tables:
             lines = [[escaped(cell) for cell in row] for row in (table.header, *table.rows)]
             if table.pictures:

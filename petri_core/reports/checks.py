@@ -21,6 +21,11 @@ from petri_core.text import counted, listed
 KEY = "reports/checks.xlsx"
 IN_ARTIFACT, IN_SHEET, SIDE_BY_SIDE = 8, 200, 4
 ARTIFACT_SIDE, SHEET_SIDE = 96, 160
+WRONG_LABELS, JOINED, POOR_PHOTOS = (
+    "Likely wrong labels",
+    "Photos joined as one dish",
+    "Poor photos",
+)
 
 
 @dataclass(frozen=True)
@@ -31,25 +36,34 @@ class Check:
     """The photos to show, and the cells."""
 
 
-def add_checks(lab: Lab, account: Account, snapshot: Snapshot, models: Sequence[Model]) -> None:
-    """Adds the first few of each kind to the account, and writes more of them to a sheet."""
+def find_checks(lab: Lab, snapshot: Snapshot, models: Sequence[Model]) -> list[Check]:
+    """Those that found something."""
+    keys = file_names(lab)
     with lab.db.reading() as session:
-        uploads = select(Upload.sha256, Upload.key, Upload.plate_id).order_by(
-            Upload.removed.desc(), Upload.latest
-        )
-        rows = session.execute(uploads).all()
+        named = set(session.scalars(select(Upload.sha256).where(Upload.plate_id != "")))
         settled = set(
             session.scalars(select(Photo.sha256).where(Photo.label_source == "correction"))
         )
-        written = noted(session, "checks").get("of")
-    keys = {sha256 or "": key for sha256, key, _ in rows}
-    named = {sha256 or "" for sha256, _, plate_id in rows if plate_id}
     found = [
         _wrong_labels(lab, snapshot, models, keys, settled),
         _joined(snapshot, keys, named),
         _poor_photos(lab, snapshot, keys),
     ]
-    checks = [check for check in found if check.rows]
+    return [check for check in found if check.rows]
+
+
+def file_names(lab: Lab) -> dict[str, str]:
+    """For each photo, the key that staff know it by."""
+    uploads = select(Upload.sha256, Upload.key).order_by(Upload.removed.desc(), Upload.latest)
+    with lab.db.reading() as session:
+        return {sha256 or "": key for sha256, key in session.execute(uploads)}
+
+
+def add_checks(lab: Lab, account: Account, snapshot: Snapshot, models: Sequence[Model]) -> None:
+    """Adds the first few of each kind to the account, and writes more of them to a sheet."""
+    checks = find_checks(lab, snapshot, models)
+    with lab.db.reading() as session:
+        written = noted(session, "checks").get("of")
     state = fingerprint([check.rows for check in checks])
     if state != written:
         _write_sheet(lab, checks)
@@ -80,10 +94,10 @@ def _wrong_labels(
         for sha256, suggestion, chance in suspects
         if sha256 not in settled
     ]
-    return Check("Likely wrong labels", ["Photo", "Labelled", "Looks like", "How sure"], rows)
+    return Check(WRONG_LABELS, ["Photo", "Labelled", "Looks like", "How sure"], rows)
 
 
-def _joined(snapshot: Snapshot, keys: dict[str, str], named: set[str]) -> Check:
+def _joined(snapshot: Snapshot, keys: dict[str, str], named: set[str | None]) -> Check:
     plates = defaultdict(list)
     for example in snapshot.examples:
         plates[example.plate].append(example.sha256)
@@ -95,7 +109,7 @@ def _joined(snapshot: Snapshot, keys: dict[str, str], named: set[str]) -> Check:
         for photos in plates.values()
         if len(photos) > 1 and not named.issuperset(photos)
     ]
-    return Check("Photos joined as one dish", ["Plate", "Photos"], rows)
+    return Check(JOINED, ["Plate", "Photos"], rows)
 
 
 def _poor_photos(lab: Lab, snapshot: Snapshot, keys: dict[str, str]) -> Check:
@@ -105,7 +119,7 @@ def _poor_photos(lab: Lab, snapshot: Snapshot, keys: dict[str, str]) -> Check:
         for sha256, found in sorted(flaws.items())
         if found
     ]
-    return Check("Poor photos", ["Photo", "Flaw"], rows)
+    return Check(POOR_PHOTOS, ["Photo", "Flaw"], rows)
 
 
 def _write_sheet(lab: Lab, checks: Sequence[Check]) -> None:

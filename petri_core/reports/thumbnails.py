@@ -26,5 +26,5 @@ def to_jpeg(rgb: NDArray[np.uint8], height: int) -> bytes:
     return data.getvalue()
 
 
-def data_uri(jpeg: bytes) -> str:
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+def data_uri(image: bytes, kind: str = "jpeg") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"

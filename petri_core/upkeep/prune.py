@@ -9,11 +9,11 @@ from typing import get_args
 from sqlalchemy import Select, delete, func, or_, select, update
 
 from petri_core.errors import DamagedBundleError
-from petri_core.intake.snapshot import Task
 from petri_core.lab import Lab
 from petri_core.models.bundle import Encoding
 from petri_core.progress import in_threads
 from petri_core.promotion.store import load_bundle
+from petri_core.reports.page.shelf import FOLDER, WORKINGS, old_reports, workings_key
 from petri_core.review.joining import dishes
 from petri_core.storage.database import chunks
 from petri_core.storage.marker import check_marker
@@ -28,6 +28,7 @@ from petri_core.storage.tables import (
     Prepared,
     now,
 )
+from petri_core.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def prune(lab: Lab) -> Pruned | None:
         files = _delete(lab, "system/models", lambda key: key.rpartition("/")[0] not in folders)
         files += _delete(lab, "system/snapshots", lambda key: key.split("/")[2] not in snapshots)
         recipes = {encoding.recipe.key for encoding in encodings} | {dishes(lab).recipe.key}
-        files += _prune_prepared(lab, recipes)
+        files += _prune_prepared(lab, recipes) + _prune_reports(lab, kept)
     return Pruned(dropped, files, features)
 
 
@@ -130,6 +131,13 @@ def _prune_prepared(lab: Lab, recipes: set[str]) -> int:
         return (recipe, name.removesuffix(".png")) not in kept
 
     return _delete(lab, "system/prepared", is_unwanted)
+
+
+def _prune_reports(lab: Lab, kept: Sequence[Model]) -> int:
+    old = old_reports(lab, now() - timedelta(days=lab.settings.keep_days))
+    workings = set(map(workings_key, kept))
+    files = _delete(lab, FOLDER, lambda key: key in old)
+    return files + _delete(lab, WORKINGS, lambda key: key not in workings)
 
 
 def _delete(lab: Lab, folder: str, is_unwanted: Callable[[str], bool]) -> int:
