@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo docker stack test lint constraints
+.PHONY: install demo docker stack test lint bench constraints
 
 install: .venv/installed
 
@@ -24,6 +24,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks.speed $(BENCH)
 
 # Torch's own CUDA packages are left out: torch pins them, and they differ between systems.
 constraints: .venv/installed-dev

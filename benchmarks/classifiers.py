@@ -13,10 +13,11 @@ import shutil
 from pathlib import Path
 
 from benchmarks.scratch import save, scratch_lab
-from petri_core.candidates.candidate import prepare, train_candidate
+from petri_core.candidates.candidate import train_candidate
 from petri_core.candidates.crossval import crossval
 from petri_core.candidates.lineup import choose, waves
 from petri_core.candidates.orders import Candidate, order_wave
+from petri_core.candidates.preparing import prepare
 from petri_core.intake.catalogue import take_in
 from petri_core.intake.snapshot import freeze
 from petri_core.lab import Lab
@@ -41,11 +42,11 @@ def drawn(lab: Lab, folder: Path, names: list[str], options: argparse.Namespace)
     for number, plate in enumerate(draw_plates(options.count, 16, seed=2027)):
         save(plate.rgb, folder / plate.label / f"{number}.jpg")
     take_in(lab)
+    prepare(lab, names)
     snapshot = freeze(lab, "classify")
     candidates: list[Candidate] = []
     for wave in waves(lab.settings, "classify", names):
         orders, _ = order_wave(lab, snapshot, wave, names, candidates, from_scratch=True)
-        prepare(lab, snapshot, orders)
         for order in orders:
             model = train_candidate(lab, order)
             candidates.append(Candidate(order.model, model))

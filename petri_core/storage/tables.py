@@ -69,6 +69,9 @@ class Table(DeclarativeBase):
     }
 
 
+_NEW = text("prediction_id IS NULL AND area = 'unlabelled'")
+
+
 class Upload(Table):
     """One set of bytes that staff put under one key."""
 
@@ -81,6 +84,7 @@ class Upload(Table):
             sqlite_where=text("latest"),
             postgresql_where=text("latest"),
         ),
+        Index("ix_uploads_waiting", "first_seen_at", sqlite_where=_NEW, postgresql_where=_NEW),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)

@@ -8,8 +8,10 @@ from datetime import UTC, datetime, timedelta
 import psycopg
 import pytest
 
+from petri_core.progress import cores
 from petri_core.promotion import registry
-from tests.support.bench import petri
+from petri_flows.helping import WORTH_HELP
+from tests.support.bench import petri, photo
 from tests.support.servers import frozen, wait_for
 
 pytestmark = pytest.mark.xdist_group("site")
@@ -213,6 +215,24 @@ def test_a_fault_that_every_run_meets_is_told_once(site):
     site.bench.configure("")
     site.cluster.deploy()
     assert len(site.inbox.about("is not the one that this database describes")) == 1
+    assert_sound(site)
+
+
+@pytest.mark.skipif(cores() < 2, reason="Workers share a backlog only if their cores differ")
+def test_two_workers_share_a_backlog_and_one_dies_with_nothing_lost_or_doubled(site):
+    second = f"cpu-{(core := max(os.sched_getaffinity(0)))}"
+    site.cluster.start_on(core)
+    workers = "/work_pools/cpu/workers/filter"
+    known = len(site.api.call(workers, {}))
+    for number in range(WORTH_HELP):  # a decoder stops at the picture's end
+        site.bench.put(f"unlabelled/red/copy-{number}.jpg", photo(77, 1) + b"%d" % number)
+    wait_for(lambda: len(site.api.call(workers, {})) > known, "the second worker")
+    with held_at(site, "scoring", "score"):
+        stuck = "SELECT COUNT(*) FROM pg_locks WHERE NOT granted"
+        wait_for(lambda: site.bench.one(stuck) == 2, "a share on each worker")
+        site.cluster.kill_runs(second)
+    wait_for(lambda: not site.api.unfinished(), "the other run to end")
+    site.cluster.kill(second)
     assert_sound(site)
 
 

@@ -106,3 +106,11 @@ def test_staff_mend_labels_score_and_fetch_plates_to_review(site, submit):
     assert status["labelled/Serratia/10.jpg"].excluded
     assert status["labelled/Serratia/11.jpg"].label == "red"
     assert bench.keys("reports/review")
+
+
+def test_staff_ask_why_a_plate_got_its_answer(site, submit):
+    (plate,) = site.bench.upload("unlabelled", red=1)
+    run_id = submit("explain", photo=plate)
+    assert "red" in said(site, run_id)
+    (artifact,) = site.api.of_run("artifacts", run_id)
+    assert "data:image/" in artifact["data"]

@@ -2,12 +2,14 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import httpx
 import psutil
@@ -43,11 +45,11 @@ class Api:
     def state(self, run_id):
         return self.call(f"/flow_runs/{run_id}")["state"]
 
-    def finish(self, run_id):
+    def finish(self, run_id, seconds=300):
         def ended():
             return (state := self.state(run_id))["type"] in FINAL and state
 
-        return wait_for(ended, "the run to end", 300)
+        return wait_for(ended, "the run to end", seconds)
 
     def run(self, name, **parameters):
         state = self.finish(self.start(name, **parameters))
@@ -120,12 +122,20 @@ class Cluster:
         for deployment in self.api.call("/deployments/filter", {}):
             self.api.http.post(f"/deployments/{deployment['id']}/pause_deployment")
 
-    def start(self, name):
+    def start_on(self, core):
+        """A worker of the cpu pool with one core, and a home of its own."""
+        home = self.folder / f"home-{core}"
+        home.mkdir(exist_ok=True)
+        shutil.copy(Path(os.environ["PETRI_HOME"], "petri.toml"), home)
+        command = ["taskset", "-c", str(core), *PETRI, "worker", "cpu"]
+        self.start(f"cpu-{core}", command, PETRI_HOME=str(home))
+
+    def start(self, name, command=None, **variables):
         server = [sys.executable, "-m", "prefect", "server", "start", "--port", str(self.port)]
         with (self.folder / f"{name}.log").open("ab") as log:
             self.processes[name] = subprocess.Popen(
-                server if name == "server" else [*PETRI, "worker", name],
-                env=os.environ | self.variables,
+                command or (server if name == "server" else [*PETRI, "worker", name]),
+                env=os.environ | self.variables | variables,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,

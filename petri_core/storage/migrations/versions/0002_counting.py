@@ -14,7 +14,7 @@ COLONY_COUNTS = """
         CASE WHEN t.sha256 IS NOT NULL THEN t.colonies IS NULL END AS confirmed_too_many,
         NOT u.removed AS in_bucket
     FROM uploads u
-    JOIN counts c ON c.id = u.count_id
+    JOIN counts c ON c.id = u.count_id AND c.upload_id = u.id
     LEFT JOIN tallies t ON t.sha256 = u.sha256 AND t.kind = 'plate'
     WHERE u.latest"""
 # As before, but for the task of a photo under colonies/. Replacing it keeps what is built on it.
@@ -72,6 +72,14 @@ def upgrade() -> None:
     op.add_column("uploads", sa.Column("count_id", sa.BigInteger(), nullable=True))
     op.add_column(
         "uploads", sa.Column("recount", sa.Boolean(), nullable=False, server_default=sa.false())
+    )
+    waiting = sa.text("prediction_id IS NULL AND area = 'unlabelled'")
+    op.create_index(
+        "ix_uploads_waiting",
+        "uploads",
+        ["first_seen_at"],
+        sqlite_where=waiting,
+        postgresql_where=waiting,
     )
     op.execute(f"CREATE VIEW colony_counts AS {COLONY_COUNTS}")
     if op.get_bind().dialect.name == "postgresql":

@@ -1,0 +1,1 @@
+"""`make bench`: each cost beside what it is to be held against, in one run."""
