@@ -1,13 +1,12 @@
 """`make stack`: the compose file's services as processes on this host, until Ctrl-C."""
 
 import json
+import logging
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -16,10 +15,11 @@ from filelock import FileLock, Timeout
 
 from infra.compose import Service, services
 from infra.env_file import ROOT, prepare, welcome
-from infra.processes import Process, start_all, stop_all
+from infra.processes import as_program
 from infra.programs import unprivileged
 from petri_core.errors import PetriError, explained
 from petri_flows.server import bindable_port
+from petri_flows.supervisor import Process, keep_running, on_stop_signals, start_all, stop_all
 
 DATA = ROOT / ".services"
 # The cpu worker's variables as it was started, since .env may be edited while it runs.
@@ -27,6 +27,8 @@ RUNNING = DATA / "running"
 
 
 def run() -> None:
+    logging.basicConfig(stream=sys.stdout, format="%(message)s")
+    logging.getLogger("petri_flows").setLevel(logging.INFO)
     variables = prepare(ROOT)
     data = _data_folder()
     with ExitStack() as stack:
@@ -40,12 +42,8 @@ def run() -> None:
         _check_ports(wanted)
         _lay_out(data)
         signals: list[int] = []
-        # A handler also undoes a script's `&`, which leaves Ctrl-C ignored in every child. A
-        # Prefect worker stops by sending that signal to itself.
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-                signal.signal(number, lambda number, _: signals.append(number))
-        processes = [Process(service, data / "logs") for service in wanted]
+        stack.enter_context(on_stop_signals(lambda number, _: signals.append(number)))
+        processes = [Process(as_program(service), data / "logs") for service in wanted]
         (worker,) = (service for service in wanted if service.name == "cpu-worker")
         RUNNING.touch(mode=0o600)
         stack.callback(RUNNING.unlink, missing_ok=True)
@@ -54,10 +52,7 @@ def run() -> None:
         start_all(processes, lambda: bool(signals))
         if not signals:
             print(f"{welcome(variables)}\nPress Ctrl-C to stop.")
-        while not signals:
-            for process in processes:
-                process.keep_running()
-            time.sleep(1)
+        keep_running(processes, lambda: bool(signals))
         print("Stopping.")
     print("Stopped.")
 

@@ -19,6 +19,7 @@ def up(
     """Run the Prefect server and both workers here, until Ctrl-C."""
     from petri_core.lab import open_lab
     from petri_flows.local import local_services
+    from petri_flows.supervisor import keep_running
 
     lab = open_lab()
     if lab.settings.server_url:
@@ -31,7 +32,7 @@ def up(
         if not services.card:
             print("There is no card here, so the gpu worker trains on the processor.")
         print("Press Ctrl-C to stop.")
-        services.keep_running()
+        keep_running(services.processes)
     print("Stopped.")
 
 

@@ -1,15 +1,12 @@
 """A Prefect server and both workers on this machine, started and stopped together."""
 
-import logging
 import os
 import signal
-import subprocess
 import sys
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import NoReturn
+from functools import partial
 
 import httpx
 from filelock import Timeout
@@ -19,65 +16,25 @@ from petri_core.errors import PetriError
 from petri_core.lab import Lab
 from petri_core.settings import home
 from petri_flows.server import address_file, bindable_port, point_at, server_folder, server_lock
-
-log = logging.getLogger(__name__)
+from petri_flows.supervisor import (
+    STOP_SIGNALS,
+    Process,
+    Program,
+    on_stop_signals,
+    start_all,
+    stop_all,
+)
 
 HOST = "127.0.0.1"
-START_SECONDS = 300
-STOP_SECONDS = 15
-RESTART_SECONDS = 3
-LOG_BYTES = 20 * 2**20
 # Two runs on one card would share its memory. Scoring needs room beside a retrain that waits.
 WORKER_OPTIONS = {"cpu": ["--limit", "5"], "gpu": ["--limit", "1"]}
-
-
-class _Service:
-    """In a process group of its own, so that the runs it starts are stopped with it."""
-
-    def __init__(self, name: str, command: list[str]) -> None:
-        self.name, self._command = name, command
-        self.log = server_folder() / f"{name.replace(' ', '-')}.log"
-        self.log.write_bytes(b"")
-        self.start()
-
-    def start(self) -> None:
-        with self.log.open("ab") as output:
-            self.process = subprocess.Popen(
-                self._command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                cwd=server_folder(),
-                start_new_session=True,
-            )
-
-    def signal(self, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, number)
-
-    def stopped(self) -> str | None:
-        if self.process.poll() is None:
-            return None
-        return f"The {self.name} has stopped. Its log is {self.log}."
 
 
 @dataclass(frozen=True)
 class Services:
     address: str
     card: bool
-    started: list[_Service]
-
-    def keep_running(self) -> NoReturn:
-        """Until Ctrl-C. Nobody is there at night to start what has stopped."""
-        while True:
-            time.sleep(RESTART_SECONDS)
-            for service in self.started:
-                if news := service.stopped():
-                    log.warning(f"{news} Starting it again.")
-                    service.signal(signal.SIGKILL)
-                    service.start()
-                elif service.log.stat().st_size > LOG_BYTES:
-                    service.log.write_bytes(service.log.read_bytes()[-LOG_BYTES // 2 :])
+    processes: list[Process]
 
 
 def worker_command(pool: str) -> list[str]:
@@ -101,19 +58,19 @@ def local_services(lab: Lab, port: int, *, scheduled: bool = True) -> Iterator[S
         os.environ["PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS"] = address
         os.environ["PREFECT_UI_API_URL"] = "/api"
         os.environ["PREFECT_UI_STATIC_DIRECTORY"] = str(server_folder() / "ui")
-        # A script's `&` leaves Ctrl-C ignored, and a closed terminal sends SIGHUP.
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup
-                stack.callback(signal.signal, number, signal.signal(number, _interrupt))
+        stack.enter_context(on_stop_signals(_interrupt))
         start = [sys.executable, "-m", "prefect", "server", "start", "--host", HOST]
-        (server,) = stack.enter_context(_running({"server": [*start, "--port", str(port)]}))
-        from petri_flows.deployments import deploy
+        server = _process("server", [*start, "--port", str(port)], partial(_answers, address))
+        workers = [_process(f"{pool}-worker", worker_command(pool)) for pool in WORKER_OPTIONS]
+        stack.callback(stop_all, [server])
+        server.start()
+        from petri_flows.deployments import deploy  # which takes as long as the server's start
 
-        _wait_until(server, f"{address}/api/health")
+        start_all([server])
         deploy(lab.settings, scheduled=scheduled)
         card = note_card(lab)
-        commands = {f"{pool} worker": worker_command(pool) for pool in WORKER_OPTIONS}
-        workers = stack.enter_context(_running(commands))
+        stack.callback(stop_all, workers)
+        start_all(workers)
         address_file().write_text(address)
         stack.callback(address_file().unlink, missing_ok=True)
         yield Services(address, card, [server, *workers])
@@ -121,7 +78,7 @@ def local_services(lab: Lab, port: int, *, scheduled: bool = True) -> Iterator[S
 
 def _interrupt(number: int, frame: object) -> None:
     # Another Ctrl-C while they stop would leave some running.
-    for again in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for again in STOP_SIGNALS:
         signal.signal(again, signal.SIG_IGN)
     raise KeyboardInterrupt
 
@@ -135,32 +92,15 @@ def _free_port(port: int) -> int:
         ) from None
 
 
-@contextmanager
-def _running(commands: dict[str, list[str]]) -> Iterator[list[_Service]]:
-    services = []
-    try:
-        for name, command in commands.items():
-            services.append(_Service(name, command))
-        yield services
-    finally:
-        for service in services:
-            service.signal(signal.SIGTERM)
-        deadline = time.monotonic() + STOP_SECONDS
-        for service in services:
-            with suppress(subprocess.TimeoutExpired):
-                service.process.wait(max(0, deadline - time.monotonic()))
-            service.signal(signal.SIGKILL)
-            service.process.wait()
+def _process(
+    name: str, command: list[str], is_healthy: Callable[[], bool] = lambda: True
+) -> Process:
+    options = {"cwd": server_folder()}
+    program = Program(name=name, command=command, before_start=options.copy, is_healthy=is_healthy)
+    return Process(program, server_folder())
 
 
-def _wait_until(service: _Service, url: str) -> None:
-    deadline = time.monotonic() + START_SECONDS
-    with httpx.Client(trust_env=False) as client:
-        while time.monotonic() < deadline:
-            if news := service.stopped():
-                raise PetriError(news)
-            with suppress(httpx.TransportError):
-                if client.get(url).is_success:
-                    return
-            time.sleep(0.25)
-    raise PetriError(f"The {service.name} did not start in time. Its log is {service.log}.")
+def _answers(address: str) -> bool:
+    with suppress(httpx.TransportError):
+        return httpx.get(f"{address}/api/health", trust_env=False).is_success
+    return False
