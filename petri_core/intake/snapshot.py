@@ -17,7 +17,7 @@ from petri_core.intake.colonies import SEGMENT
 from petri_core.intake.splits import HELD_OUT, TRAIN, assign_splits
 from petri_core.lab import Lab
 from petri_core.storage.bucket import MissingObjectError
-from petri_core.storage.tables import Photo, Pick, Split, Tally, Upload
+from petri_core.storage.tables import DOUBTFUL, Photo, Pick, Split, Tally, Upload
 from petri_core.tasks import Task
 from petri_core.text import counted
 
@@ -162,7 +162,7 @@ def _labelled(session: Session) -> list[Example]:
     labelled = select(Photo.sha256, Photo.label, Photo.plate).where(Photo.copied)
     rows = session.execute(labelled.where(Photo.label.is_not(None))).all()
     # Plates that were picked for being doubtful would make the held-out set unfairly hard.
-    doubtful = set(session.scalars(select(Pick.sha256).where(Pick.kind == "doubtful")))
+    doubtful = set(session.scalars(select(Pick.sha256).where(Pick.kind == DOUBTFUL)))
     name = cache(ClassNames(session).name)
     return [
         Example(sha256, name(label or ""), plate, TRAIN if sha256 in doubtful else "")

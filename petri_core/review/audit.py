@@ -4,7 +4,7 @@ from sqlalchemy import select
 
 from petri_core.intake.classes import ClassNames
 from petri_core.lab import Lab
-from petri_core.storage.tables import Photo, Pick, Prediction
+from petri_core.storage.tables import RANDOM, Photo, Pick, Prediction
 from petri_core.text import counted
 
 
@@ -14,7 +14,7 @@ def audit_sentence(lab: Lab) -> str | None:
         select(Prediction.label, Photo.label)
         .join(Pick, Pick.prediction_id == Prediction.id)
         .join(Photo, Photo.sha256 == Pick.sha256)
-        .where(Pick.kind == "random", Prediction.review_reason.is_(None), Photo.label.is_not(None))
+        .where(Pick.kind == RANDOM, Prediction.review_reason.is_(None), Photo.label.is_not(None))
     )
     with lab.db.reading() as session:
         names = ClassNames(session)

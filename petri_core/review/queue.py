@@ -11,10 +11,18 @@ from sqlalchemy.orm import Session
 from petri_core.fingerprint import fingerprint
 from petri_core.intake.catalogue import copy_photos
 from petri_core.lab import Lab
-from petri_core.storage.tables import IN_BUCKET, Photo, Pick, Prediction, Upload
+from petri_core.storage.tables import (
+    DOUBTFUL,
+    IN_BUCKET,
+    PASSED,
+    RANDOM,
+    Photo,
+    Pick,
+    Prediction,
+    Upload,
+)
 
 RANDOM_SHARE = 0.05
-DOUBTFUL, RANDOM, PASSED = "doubtful", "random", "passed"
 
 
 @dataclass(frozen=True)

@@ -253,6 +253,9 @@ class Join(Table):
     strength: Mapped[float]
 
 
+DOUBTFUL, RANDOM, PASSED = "doubtful", "random", "passed"
+
+
 class Pick(Table):
     """A scored plate that has been through the draw for a review export."""
 
@@ -260,7 +263,7 @@ class Pick(Table):
 
     sha256: Mapped[str] = mapped_column(ForeignKey("photos.sha256"), primary_key=True)
     kind: Mapped[str]
-    """random, doubtful or passed."""
+    """DOUBTFUL, RANDOM or PASSED."""
     prediction_id: Mapped[int] = mapped_column(BigInteger)
     """Its answer at the time of the draw."""
 
