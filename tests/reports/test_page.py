@@ -96,10 +96,8 @@ def test_a_report_names_alike_classes_and_its_advice_can_be_followed(
     account = embedded.retrain()
     promoted, standing, _, steps = read(embedded)
     assert "Yes. dinov2-probe-v1 is now in use." in promoted
-    assert (
-        f"{embedded.one('SELECT value FROM model_scores WHERE is_champion AND macro_f1 > 0'):.3f}"
-        in standing
-    )
+    score = embedded.one("SELECT macro_f1 FROM model_scores WHERE task = 'classify'")
+    assert f"{score:.3f}" in standing
     assert "look alike" in steps
     entangled = [row for row in table(page, "model-0-entangled-classes") if "Likeness" in row[4]]
     assert [set(row[:2]) for row in entangled] == [{MARKUP, TWIN}]

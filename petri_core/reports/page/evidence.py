@@ -47,9 +47,16 @@ def _stored(night: Night, model: Model) -> _Gaze | None:
 
 
 def _measure(night: Night, model: Model) -> _Gaze:
+    import torch
+
     from petri_core.explain.evidence import where_evidence_lies
 
-    found = where_evidence_lies(night.lab, model, night.held_out)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # as for the rest of the report
+    try:
+        found = where_evidence_lies(night.lab, model, night.held_out)
+    finally:
+        torch.set_num_threads(threads)
     cards = [
         Card(
             data_uri(to_jpeg(seen.picture, SIZE)),

@@ -59,6 +59,8 @@ def _state(lab: Lab, account: Account, snapshot: Snapshot, comparison: Compariso
 def _write(
     lab: Lab, account: Account, snapshot: Snapshot, comparison: Comparison | None, state: str
 ) -> None:
+    from threadpoolctl import threadpool_limits
+
     from petri_core.reports.page.contents import gather
     from petri_core.reports.page.facts import Night
     from petri_core.reports.page.render import render
@@ -66,7 +68,9 @@ def _write(
 
     log.info("Writing the report.")
     night, moment = Night(lab, account, snapshot, comparison), now()
-    contents = gather(night)
+    # The sums are small. Threads would mostly wait for each other, on a busy worker for minutes.
+    with threadpool_limits(1):
+        contents = gather(night)
     warnings = [f"{warning.what} {warning.why}" for warning in contents.warnings]
     key = report_key(snapshot.task, moment, promoted=night.promoted)
     lab.bucket.write(key, render(night, contents, moment))
