@@ -68,7 +68,7 @@ def explain(
         model = model_of(lab, task, version)
         from petri_core.explain.features import explain_kernels
 
-        explanation = explain_kernels(lab, model, steps)
+        explanation = explain_kernels(lab, model, steps, named=bool(version))
     else:
         request = Request(
             task=task,

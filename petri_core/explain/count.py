@@ -118,7 +118,7 @@ def _segments(
         x, y, radius = (round(value, 5) for value in found.places[row].tolist())
         rows.append(
             {"segment": row + 1, "x": x, "y": y, "radius": radius}
-            | {"colonies": int(said[row]), "confidence": round(sure, 6)}
+            | {"label": CLASSES[said[row]], "confidence": round(sure, 6)}
         )
         progress.advance(1)
     target = "its own answer" if asked is None else f"the class {CLASSES[asked]}"

@@ -5,8 +5,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from torch import nn
+from safetensors.torch import load
+from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
 
+from petri_core.counting.cardinality import CardinalityCounter
+from petri_core.counting.density_network import DensityNetwork
 from petri_core.errors import PetriError
 from petri_core.explain.count import MICROBIANET, TRAIN_ONE, newest_microbianet
 from petri_core.explain.explanation import Explanation, Panel, Tile
@@ -16,29 +20,42 @@ from petri_core.lab import Lab
 from petri_core.models.weights import load_encoder
 from petri_core.progress import Progress
 from petri_core.promotion.store import load_bundle
-from petri_core.scoring.counter import PlateCounter
 from petri_core.storage.tables import Model
 from petri_core.text import counted
 
 log = logging.getLogger(__name__)
 
 
-def explain_kernels(lab: Lab, model: Model, steps: int) -> Explanation:
+class _WorkingInPlace(nn.Module):
+    """The density network overwrites values that a gradient to its input needs."""
+
+    def __init__(self, trunk: nn.Module) -> None:
+        super().__init__()
+        self.trunk = trunk
+
+    def forward(self, images: Tensor) -> Any:
+        with saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda saved: saved):
+            return self.trunk(images)
+
+
+def explain_kernels(lab: Lab, model: Model, steps: int, *, named: bool) -> Explanation:
+    """Unless the model was `named`, the paper's own network goes before any other counter."""
     notes, panels, drawn = [], [], []
-    if model.task == "count" and model.name != MICROBIANET:
-        if (newest := newest_microbianet(lab)) is None:
-            raise PetriError(
-                f"Kernels are drawn for a MicrobiaNet, and none is stored. {TRAIN_ONE}"
-            )
-        notes.append(f"{model.version} is no MicrobiaNet, so this is the newest one.")
-        model = newest
+    if model.task == "count" and model.name != MICROBIANET and not named:
+        if newest := newest_microbianet(lab):
+            notes.append(f"The champion, {model.version}, is no MicrobiaNet. This is the newest.")
+            model = newest
+        else:
+            notes.append(f"No MicrobiaNet is stored, so this is the champion. {TRAIN_ONE}")
     for title, network, size, remark in _networks(lab, model):
         try:
-            layers, total = find_layers(network.cpu(), size)
+            layers, total = find_layers(network.cpu().eval(), size)
         except NoMapError as error:
             notes.append(f"{title}: {error}")
             continue
-        log.info(f"Drawing {counted(len(layers), 'layer')} of {title}. Deeper ones take longer.")
+        log.info(f"Drawing {counted(len(layers), 'layer')} of {title}.")
+        if remarks := f"{_coverage(len(layers), total)} {remark}".strip():
+            notes.append(f"{title}: {remarks}")
         tiles = []
         for number, layer in enumerate(layers, 1):
             progress = Progress(log, f"Layer {number}: took", steps, "step")
@@ -53,12 +70,12 @@ def explain_kernels(lab: Lab, model: Model, steps: int) -> Explanation:
             ]
         reading = (
             f"Each row has {IMAGES} pictures, grown from noise to excite one kernel "
-            f"({counted(steps, 'step')} at rate {RATE}). {_coverage(len(layers), total)} {remark}"
+            f"({counted(steps, 'step')} at rate {RATE})."
         )
-        panels.append(Panel(title, reading.strip(), tiles, [str(n + 1) for n in range(IMAGES)]))
+        panels.append(Panel(title, reading, tiles, [str(n + 1) for n in range(IMAGES)]))
     if not panels:
         raise PetriError(" ".join(notes))
-    headline = f"What the first {KERNELS} kernels of each layer of {model.version} respond to."
+    headline = f"What the first {KERNELS} kernels of {model.version}'s layers respond to."
     record = {"model_version": model.version, "steps": steps, "layers": drawn}
     return Explanation(f"{model.version}-kernels", headline, notes, panels, record)
 
@@ -66,19 +83,21 @@ def explain_kernels(lab: Lab, model: Model, steps: int) -> Explanation:
 def _networks(lab: Lab, model: Model) -> list[tuple[str, nn.Module, int, str]]:
     """Each with its name, the size of its input, and what a reader should know of it."""
     bundle = load_bundle(lab, model)
-    if model.task == "count":
-        counter: Any = PlateCounter(bundle).counter
-        return [("MicrobiaNet", counter.network.encoder, SIDE, "")]
+    if counter := bundle.manifest.counter:
+        weights = load(bundle.read(counter.weights))
+        if counter.kind == MICROBIANET:
+            return [("MicrobiaNet", CardinalityCounter(weights).network.encoder, SIDE, "")]
+        return [("The density network", _WorkingInPlace(DensityNetwork.of(weights)), SIDE, "")]
     pretrained = "A probe leaves its backbone as it came, so these were not learnt from plates."
     encodings = {member.encoding.weights: member.encoding for member in bundle.manifest.members}
     return [
         (
             encoding.blueprint.backbone or encoding.blueprint.architecture,
-            load_encoder(encoding, bundle.read(weights)),
+            load_encoder(encoding, bundle.read(file)),
             encoding.blueprint.size,
             pretrained * encoding.frozen,
         )
-        for weights, encoding in encodings.items()
+        for file, encoding in encodings.items()
     ]
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from petri_core.explain.stages import NoMapError, watching
 from petri_core.models.hardware import autocast, best_device
@@ -23,7 +24,8 @@ RATE = 0.05
 SIDE = 128
 # A network with more is drawn at one layer for each size of its grid.
 MOST_LAYERS = 6
-JITTER = 4  # px
+JITTER = 4  # in strides, so that a transformer's patches stay whole
+LEAK = 0.1
 
 
 @dataclass(frozen=True)
@@ -84,17 +86,19 @@ def excite(
         return torch.sigmoid(waves / 4)
 
     def climb(convolution: nn.Module, output: Tensor) -> None:
-        (-output[torch.arange(len(kernels)), kernels].float().mean((1, 2)).sum()).backward()
+        # Unrectified, a first layer's mean response is greatest to one flat colour.
+        response = F.leaky_relu(output[torch.arange(len(kernels)), kernels].float(), LEAK)
+        (-response.mean((1, 2)).sum()).backward()
         raise _ReachedError
 
     with watching([layer.convolution], climb), torch.enable_grad():
         for _ in range(steps):
-            shift = torch.randint(-JITTER, JITTER + 1, (2,), generator=random).tolist()
-            seen = pictures().roll(shift, (2, 3)).contiguous(memory_format=torch.channels_last)
+            shift = torch.randint(-JITTER, JITTER + 1, (2,), generator=random)
+            seen = pictures().roll((shift * layer.convolution.stride[0]).tolist(), (2, 3))
             optimiser.zero_grad()
             with suppress(_ReachedError), autocast(device):
-                network(seen)
+                network(seen.contiguous(memory_format=torch.channels_last))
             optimiser.step()
             on_step()
     rgb = (pictures().detach() * 255).round().byte().permute(0, 2, 3, 1).cpu()
-    return rgb.unflatten(0, (KERNELS, IMAGES)).numpy()
+    return np.asarray(rgb.unflatten(0, (KERNELS, IMAGES)).numpy(), np.uint8)

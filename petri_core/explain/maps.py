@@ -91,9 +91,11 @@ def _stage_map(name: MapName, traced: Trace) -> Heat:
         found = method.get_cam_image(
             None, None, None, activations.numpy(), gradients.numpy(), False
         )
-    if is_eigen:
-        # Either sign is a principal component. The library's Seg-Eigen-CAM chooses in this way.
+    # Either sign is a principal component.
+    if name == "eigen-cam":  # the one with the stronger peak, as in the library's Seg-Eigen-CAM
         found[found.max(axis=(1, 2)) < -found.min(axis=(1, 2))] *= -1
+    elif is_eigen:  # the one that speaks for the class, or its opposite would get the same map
+        found[np.einsum("nhw,nchw->n", found, (activations * gradients).numpy()) < 0] *= -1
     return np.asarray(found, np.float32)
 
 

@@ -44,7 +44,7 @@ class MemberMaps:
     ) -> dict[MapName, Heat]:
         """For a prepared image: what speaks for `classes`, or else for this member's own answer.
 
-        A map is the mean over the views that the model averages, and over its stages unless
+        A map is the mean over the model's views, and over its stages unless
         `stage` names one, from 1.
         """
         encoding = self.member.encoding

@@ -61,7 +61,8 @@ def explain_plate(
     features: dict[Encoding, Features] = {}
 
     def extract(extractor: Extractor) -> Features:
-        features[extractor.encoding] = extractor(prepared[extractor.encoding.recipe].image[None])
+        image = prepared[extractor.encoding.recipe].image
+        features[extractor.encoding] = extractor.sparingly(image[None])
         return features[extractor.encoding]
 
     (opinion,) = classifier.opinions(extract)

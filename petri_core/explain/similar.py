@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load
-from sqlalchemy import LargeBinary, Select, func, select
+from sqlalchemy import LargeBinary, func, select
 
 from petri_core.errors import DamagedBundleError
 from petri_core.explain.subjects import Subject, stored_models
@@ -26,6 +26,7 @@ from petri_core.storage.tables import Feature, Photo
 # Photos with no cached features cost a pass through the network each.
 MOST_COMPUTED = 32
 BATCH = 512
+_LABELLED = Photo.copied & Photo.label.is_not(None)
 
 
 @dataclass(frozen=True)
@@ -107,17 +108,15 @@ def similar_plates(
     return Neighbours(list(by_plate.values()), space.version, len(compared), len(others))
 
 
-def _labelled(*columns: Any) -> Select[Any]:
-    return select(*columns).where(Photo.copied, Photo.label.is_not(None))
-
-
 def _labelled_elsewhere(lab: Lab, photo: str) -> dict[str, tuple[str, str]]:
     """Each one's class and plate."""
     with lab.db.reading() as session:
         own_plate = session.scalar(select(Photo.plate).where(Photo.sha256 == photo))
-        rows = session.execute(_labelled(Photo.sha256, Photo.label, Photo.plate)).all()
+        rows = session.execute(
+            select(Photo.sha256, Photo.label, Photo.plate).where(_LABELLED)
+        ).all()
         names = ClassNames(session)
-    classes = {label: names.name(label) for label in {label for _, label, _ in rows}}
+    classes = {label: names.name(label or "") for label in {label for _, label, _ in rows}}
     return {sha: (classes[label], plate) for sha, label, plate in rows if plate != own_plate}
 
 
@@ -151,8 +150,8 @@ def _cached(lab: Lab, extractor: Extractor, width: int) -> Iterator[tuple[list[s
     """In batches, since all would take a gigabyte. The database cuts each row to what is used."""
     length = width * np.dtype(extractor.dtype).itemsize
     leading = func.substr(Feature.values, 1, length, type_=LargeBinary)
-    query = _labelled(Feature.sha256, leading).where(
-        Feature.encoder == extractor.encoding.key, Photo.sha256 == Feature.sha256
+    query = select(Feature.sha256, leading).where(
+        _LABELLED, Feature.encoder == extractor.encoding.key, Photo.sha256 == Feature.sha256
     )
     with lab.db.reading() as session:
         for rows in session.execute(query, execution_options={"yield_per": BATCH}).partitions():
