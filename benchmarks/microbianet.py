@@ -16,11 +16,11 @@ import numpy as np
 from PIL import Image
 
 from petri_core.counting.cardinality import NIGHTLY, CardinalityCounter, count_of, train_cardinality
-from petri_core.counting.cardinality_course import PAPER
+from petri_core.counting.cardinality_course import PAPER, STUDIED
 from petri_core.counting.counts import count_error
 from petri_core.counting.segments import MOST, Segments, find_segments, marks_on
 from petri_core.counting.shot import Shot
-from petri_core.counting.studies import STUDIED, run_studies
+from petri_core.counting.studies import run_studies
 from petri_core.counting.study_rows import summarise
 from petri_core.prepare.geometric import find_dish
 from petri_core.synthetic.clusters import draw_clusters

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from petri_core.counting.cardinality_course import PAPER, Cardinality, Recipe
+from petri_core.counting.cardinality_course import STUDIED, Cardinality, Recipe
 from petri_core.counting.counts import UNCOUNTABLE, Count
 from petri_core.counting.segments import MOST, SIDE, Found, Images, Segments, find_segments
 from petri_core.counting.shot import Shot
@@ -27,7 +27,7 @@ BLUEPRINT = Blueprint(architecture="microbianet", size=SIDE)
 CLASSES = ("outlier", "1 colony", *(f"{number} colonies" for number in range(2, MOST + 1)))
 """A class's index is its number of colonies."""
 
-NIGHTLY = replace(PAPER, rate_scale=0.1, turned=True)
+NIGHTLY = replace(STUDIED, turned=True)
 _DOUBT = 0.1  # of the count
 
 
@@ -53,10 +53,12 @@ def count_of(found: Found, probabilities: NDArray[np.float32]) -> Count:
         colonies[row] = max(MOST, len(found.growth.clusters[row].lobes))
     marks = np.column_stack([found.places, colonies]).astype(np.float32)[colonies > 0]
     total = colonies.sum()
-    if found.growth.lawn or (total > UNCOUNTABLE and colonies[classes > 2].sum() > total / 3):
+    if found.growth.lawn or (total > UNCOUNTABLE and colonies[classes > 1].sum() > total / 2):
         return Count(marks, too_many=True)
-    variance = (probabilities * np.square(np.arange(MOST + 1) - classes[:, None])).sum()
-    doubt = np.sqrt(variance) + (colonies - classes).sum()
+    # By the network's own odds: the errors that cancel out, and those that all lean one way.
+    off = np.arange(MOST + 1) - classes[:, None]
+    doubt = np.sqrt((probabilities * off**2).sum()) + abs((probabilities * off).sum())
+    doubt += (colonies - classes).sum()
     unsure = found.growth.murky or total > UNCOUNTABLE or doubt > max(1, _DOUBT * total)
     return Count(marks, unsure=bool(unsure))
 

@@ -1,7 +1,7 @@
 """How MicrobiaNet learns: the recipe of the paper's section 5.1.1, as a course for the trainer."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -37,6 +37,8 @@ PAPER = Recipe(
     final_rate=0,
     weight_decay=5e-4,
 )
+# At the paper's rate, a network can fall to answering "1 colony" for everything, and stay there.
+STUDIED = replace(PAPER, rate_scale=0.1)
 
 
 class Shown(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from petri_core.counting.cardinality import CLASSES, as_examples, new_network
-from petri_core.counting.cardinality_course import PAPER, Cardinality, Recipe
+from petri_core.counting.cardinality_course import STUDIED, Cardinality, Recipe
 from petri_core.counting.segments import SIDE, Segments
 from petri_core.counting.study_rows import PARTS, Row, score
 from petri_core.errors import PetriError
@@ -19,7 +19,6 @@ from petri_core.training.loop import teach
 log = logging.getLogger(__name__)
 
 MERGED = (*CLASSES[:3], "more colonies")
-STUDIED = replace(PAPER, rate_scale=0.1)
 _DEAL = (0, 1, 0, 2, 0)  # 6:2:2, as indices of PARTS
 
 Rows = NDArray[np.intp]

@@ -139,6 +139,16 @@ def test_a_count_is_the_sum_of_its_segments_and_leaves_outliers_unmarked(heap_an
     assert off.max() < 3 / SIDE
 
 
+def test_over_300_is_unsure_and_too_many_once_most_colonies_touch():
+    grid = [(x, y, 4) for x in range(200, 600, 22) for y in range(200, 600, 22)]
+    found = find_segments(Shot.of(plate(circles=grid, clutter=False), DISH))
+
+    apart = count_of(found, answers(*[1] * len(found)))
+
+    assert (apart.colonies, apart.unsure) == (19 * 19, True)
+    assert count_of(found, answers(*[2] * len(found))).too_many
+
+
 def test_a_network_in_two_minds_makes_the_count_unsure(heap_and_singles):
     found, _ = heap_and_singles
 

@@ -9,8 +9,9 @@ import pytest
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from petri_core.counting.cardinality import CLASSES
+from petri_core.counting.cardinality_course import STUDIED
 from petri_core.counting.segments import Segments
-from petri_core.counting.studies import STUDIED, balanced, run_studies, split
+from petri_core.counting.studies import balanced, run_studies, split
 from petri_core.counting.study_rows import score, summarise
 from petri_core.errors import PetriError
 from petri_core.synthetic.clusters import PAPER_SIZES, draw_clusters
