@@ -103,7 +103,7 @@ def pictures(lab: Lab, bucket: Path, out: Path) -> None:
     def keep(name: str, png: bytes) -> None:
         Image.open(io.BytesIO(png)).convert("RGB").quantize(128).save(out / name, optimize=True)
 
-    with sync_playwright() as playwright, local_services(lab, 0, scheduled=False) as services:
+    with local_services(lab, 0, scheduled=False) as services, sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
         page = browser.new_page(viewport={"width": 1200, "height": 800})

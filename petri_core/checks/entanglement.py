@@ -40,8 +40,10 @@ class Pair:
     """Of the plates of `mistaken`, those that were answered `taken_for`."""
     plates: tuple[int, int]
     """How many each class has."""
+    between: float
+    """The share that the model itself gets wrong between the two, each class counting alike."""
     balanced: float | None
-    """The share wrong between the two when both have as many plates. None with too few."""
+    """The same for a fit on as many plates of each. None with too few."""
     merged_score: float | None
     """Macro F1 with these two taken as one. None if there is no third class."""
 
@@ -49,10 +51,11 @@ class Pair:
     def cause(self) -> Cause:
         if self.balanced is None:
             return "rarity"
+        error = min(self.balanced, self.between)
         # Distinct classes are got wrong too while they are small: 1 time in 5 with 8 plates each.
-        if self.balanced >= max(ALIKE_SHARE, min(self.plates) ** -0.5):
+        if error >= max(ALIKE_SHARE, min(self.plates) ** -0.5):
             return "likeness"
-        if self.balanced >= ALIKE_SHARE:
+        if error >= ALIKE_SHARE:
             return "rarity"
         return "rarity" if max(self.plates) >= OUTNUMBERED * min(self.plates) else "neither"
 
@@ -97,12 +100,16 @@ def diagnose(
         true, said = ([whole.get(name, name) for name in names] for names in (labels, answers))
         return macro_f1(true, said, weights)
 
+    def lost(one: str, other: str) -> float:
+        return float(called[one, other] / (called[one, other] + called[one, one] or 1))
+
     pairs = [
         Pair(
             one,
             other,
             float(shares[one, other]),
             (len(rows[one]), len(rows[other])),
+            (lost(one, other) + lost(other, one)) / 2,
             _balanced_error(features, rows[one], rows[other]),
             score({one: other}) if len(rows) > 2 else None,
         )

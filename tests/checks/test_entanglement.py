@@ -54,6 +54,12 @@ def test_a_model_that_misses_a_plain_difference_is_blamed_itself():
     assert causes(found) == {("b", "a"): "neither"}
 
 
+def test_classes_that_the_model_mostly_tells_apart_are_not_entangled_by_a_poorer_refit():
+    labels, noise = ["a"] * 60 + ["b"] * 60, np.random.default_rng(0).normal(size=(120, 8))
+    found = diagnose(labels, ["a"] * 73 + ["b"] * 47, list(map(str, range(120))), noise)
+    assert (found.pairs[0].balanced > 0.3, found.entangled) == (True, [])
+
+
 def test_photos_of_one_plate_count_once_and_cannot_vouch_for_each_other():
     plates = np.repeat(np.arange(40), 5)
     features = np.random.default_rng(0).normal(size=(40, 200))[plates]

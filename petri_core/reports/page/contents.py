@@ -46,7 +46,7 @@ class Contents:
 def gather(night: Night) -> Contents:
     failures = [f"{c.name} failed. {c.failure}" for c in night.candidates if c.failure]
     lines = dict.fromkeys([*failures, *night.account.to_do])
-    contents = Contents(steps=[Step(line) for line in lines])
+    contents = Contents(steps=[_to_do(line) for line in lines])
     untangle, entangled = Untangler(), []
     misplaced: dict[str, float] = {}
     if night.models:
@@ -69,6 +69,11 @@ def gather(night: Night) -> Contents:
         contents.parts.append(Part("plates", "Your plates", figures))
     contents.steps += _class_steps(night, entangled) if night.task == "classify" else _steps(night)
     return contents
+
+
+def _to_do(line: str) -> Step:
+    about_files = line.startswith("Look at the problems")
+    return Step(line, anchor=anchor("plates", plates.PROBLEMS) if about_files else "")
 
 
 def _decision(night: Night) -> Part:
@@ -189,7 +194,13 @@ def _steps(night: Night) -> list[Step]:
         return []
     verb = "Outline" if night.task == "dish" else "Mark"
     why = "Check your own labels of those first."
-    steps = [Step(f"{verb} more plates like its worst.", why, anchor("model-0", WORST[night.task]))]
+    steps = [
+        Step(
+            f"{verb} more plates like those that it gets most wrong.",
+            why,
+            anchor("model-0", WORST[night.task]),
+        )
+    ]
     if (held_out := len({example.plate for example in night.held_out})) < FEW_HELD_OUT:
         why = "A fifth of them are held out, and with so few it is hard to tell a gain from luck."
         steps.insert(0, Step(f"Add plates: the test rests on only {held_out}.", why))

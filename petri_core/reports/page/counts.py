@@ -12,7 +12,7 @@ from petri_core.reports.thumbnails import data_uri, to_jpeg
 from petri_core.scoring.features import StoredPhotos
 from petri_core.storage.tables import Model
 
-WORST, ACROSS = 3, 760
+WORST, ACROSS = 4, 640
 CLOSE = 0.1
 TICKS = (0, 1, 3, 10, 30, 100, 300, 1000, 3000, 10_000)
 

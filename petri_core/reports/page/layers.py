@@ -33,7 +33,7 @@ def layer_maps(
     noun = trial.noun
     if len(rows) < FEWEST:
         return Figure(f"A map needs at least {FEWEST} {noun}s, and there are {len(rows)}.")
-    numbers = np.array([trial.classes.index(trial.truth[row]) + 1 for row in rows])
+    numbers = np.array([trial.classes.index(trial.truth[row]) + trial.first for row in rows])
     maps = []
     for name, values in layers.items():
         flat, folded = _project(values)
@@ -44,7 +44,7 @@ def layer_maps(
         "number points at its class. A class with an island of its own is easy; classes that "
         "share a cloud get mixed up. PCA keeps the large distances, t-SNE the near neighbours.",
         [
-            Maps(maps, {n: trial.classes[n - 1] for n in sorted(set(numbers.tolist()))}),
+            Maps(maps, {n: trial.classes[n - trial.first] for n in sorted(set(numbers.tolist()))}),
             Text(remark),
         ],
     )

@@ -16,7 +16,7 @@ from petri_core.text import counted, listed
 
 SHOWN = 12
 # Above so many classes, columns are headed by numbers alone.
-NAMED_COLUMNS, NAMED_LENGTH = 6, 12
+NAMED_COLUMNS, NAMED_LENGTH = 7, 12
 FIT_A_PHONE = 8
 BINS = (0, 0.5, 0.7, 0.9, 0.97, 1)
 
@@ -32,6 +32,8 @@ class Trial:
     truth: Sequence[str]
     said: Sequence[str]
     weights: Floats
+    first: int = 1
+    """The number that figures give the first class."""
 
     @property
     def wrong(self) -> list[int]:
@@ -50,7 +52,7 @@ def confusion(trial: Trial) -> Figure:
     named = len(classes) <= NAMED_COLUMNS and max(map(len, classes)) <= NAMED_LENGTH
     rows = [
         [
-            name if named else f"{row + 1}. {name}",
+            name if named else f"{row + trial.first}. {name}",
             *(
                 Cell(_percent(count / total), count / total, wrong=column != row)
                 if count or column == row
@@ -62,7 +64,7 @@ def confusion(trial: Trial) -> Figure:
         for row, name in enumerate(classes)
         if (total := counts[row].sum())
     ]
-    columns = classes if named else [str(number + 1) for number in range(len(classes))]
+    columns = classes if named else [str(number + trial.first) for number in range(len(classes))]
     header = ["True class", *columns, f"{trial.noun.capitalize()}s"]
     off = counts * (1 - np.eye(len(classes)))
     worst = [divmod(int(at), len(classes)) for at in np.argsort(-off, None, kind="stable")[:3]]

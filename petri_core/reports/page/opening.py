@@ -90,7 +90,9 @@ def _why(night: Night, decision: Decision) -> str:
         how = "worse" if lead and not lucky else "no better"
         return f"The challenger did {how} on {plates} that neither saw."
     if night.promoted:
-        luck = "which your settings accept, luck or not" if lucky else "by more than luck explains"
+        luck = (
+            "which your settings accept, luck or not" if lucky else "which is unlikely to be luck"
+        )
         return f"It beat the old one on {plates} that neither saw, {luck}."
     if numbers["p"] > night.lab.settings.gate.max_p and "new_classes" not in numbers:
         return "The challenger did better, but by so little that it could be luck."
@@ -138,7 +140,10 @@ def standing(night: Night) -> Reply:
     size += " colonies" * bool(night.task == "count" and round(lead, digits))
     answer = f"{'Better' if lead > 0 else 'Worse'} by {size}." if lead else "They tie."
     if lead and p is not None:
-        answer = f"{answer[:-1]}, which could be luck." if p > GateRules.max_p else answer
+        # On two or three plates even a rout has a large p.
+        apart = lead < 0 and max(g.places[0] for g in gauges) > min(g.places[2] for g in gauges)
+        if p > GateRules.max_p and not apart:
+            answer = f"{answer[:-1]}, which could be luck."
         times = counted(round(100 * p), "time") if p >= 0.01 else "less than once"
         detail += f" Luck alone gives such a gap {times} in 100."
     return Reply(question, answer, detail, "duel", gauges)

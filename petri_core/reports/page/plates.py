@@ -18,6 +18,7 @@ from petri_core.review.joining import SIZE
 from petri_core.scoring.features import StoredPhotos
 
 COLUMNS = 6
+PROBLEMS = "Files with problems"
 REMEDIES = {
     WRONG_LABELS: "A model that had not seen the plate prefers another class. If it is right, run "
     "correct-label in the web UI, or petri correct; giving the same label confirms it.",
@@ -94,9 +95,9 @@ def _check(night: Night, title: str, check: Check | None) -> Figure:
 
 
 def problem_files(night: Night) -> list[Figure]:
-    reading = "These files could not be used as they are. Mend them and upload them again."
+    reading = "These could not be used as they are. The view photo_status lists all such files."
     return [
-        Figure(reading, [Grid(table.header, table.rows, "words")], table.title)
+        Figure(reading, [Grid(table.header, table.rows, "words")], PROBLEMS)
         for table in night.account.tables
-        if table.header == ["File", "Problem"]
+        if table.title.startswith(PROBLEMS)
     ]

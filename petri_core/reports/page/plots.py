@@ -49,7 +49,7 @@ def chart(x: str, y: str, size: tuple[float, float] = (4.4, 3.1)) -> Iterator[Ax
 def finished(axes: Axes, alt: str, kind: str = "svg") -> Plot:
     figure, data = axes.get_figure(root=True), io.BytesIO()
     assert figure
-    if axes.get_legend_handles_labels()[0]:
-        figure.legend(loc="outside upper center", ncols=2)
+    if names := axes.get_legend_handles_labels()[1]:
+        figure.legend(loc="outside upper center", ncols=3 if len("".join(names)) < 35 else 2)
     figure.savefig(data, format=kind, dpi=110)
     return Plot(data_uri(data.getvalue(), "svg+xml" if kind == "svg" else kind), alt)

@@ -46,9 +46,9 @@ def render(night: Night, contents: Contents, moment: datetime) -> bytes:
             opening.next_steps(contents.steps),
         ],
         steps=[*contents.warnings, *contents.steps],
-        notes=night.account.notes,
+        notes=night.account.notes if night.task == "classify" else [],
         parts=contents.parts,
-        picked=len(night.classes) if night.task == "classify" else MOST + 1,
+        picked=len(night.classes) if night.task == "classify" else MOST,
     )
     return html.encode(errors="replace")
 

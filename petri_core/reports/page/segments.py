@@ -57,15 +57,15 @@ class SegmentStudy:
         loose = [e for e in validation if e.label == SEGMENT][:MOST_SEGMENTS]
         plates = [e for e in validation if e.label != SEGMENT][:MOST_PLATES]
         segments = segments_of(photos, bundle, [*plates, *loose])
-        source = "validation segments"
+        source = "from validation"
         marked = [e for e in night.held_out if not e.only_counted][:MOST_PLATES]
         if len(segments) < FEWEST * len(CLASSES) and marked:
             segments = Segments.of_plates([segments, segments_of(photos, bundle, marked)])
-            source = "segments of held-out plates too, since the validation ones are too few"
+            source = "from held-out plates too, since validation has too few"
         if not len(segments):
             raise PetriError("There is no segment that it did not learn from. Mark more plates.")
         kept = np.random.default_rng(0).permutation(len(segments))[:MOST_SEGMENTS]
-        return _Unseen(segments[kept], f"{source} ({counted(len(kept), 'segment')})")
+        return _Unseen(segments[kept], f"{counted(len(kept), 'segment')} {source}")
 
     @cached_property
     def _counter(self) -> CardinalityCounter:
@@ -82,7 +82,7 @@ class SegmentStudy:
     def _trial(self) -> Trial:
         truth = [CLASSES[number] for number in self._unseen.segments.classes]
         said = [max(chance, key=chance.__getitem__) for chance in self._chances]
-        return Trial("segment", CLASSES, truth, said, np.ones(len(truth)))
+        return Trial("segment", CLASSES, truth, said, np.ones(len(truth)), first=0)
 
     def _confusion(self) -> Figure:
         figure = confusion(self._trial)

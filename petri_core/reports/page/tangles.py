@@ -65,9 +65,9 @@ class Untangler:
 def _left_out_answers(study: Study) -> dict[str, str] | None:
     """By photo. A probe lists its mistakes as suspect labels; None if the list was cut short."""
     night = study.night
-    suspects = night.bundle(study.model).manifest.training["suspects"]
+    suspects = night.bundle(study.model).manifest.training.get("suspects")
     fitted = load_snapshot(night.lab, study.model.snapshot or "").part(TRAIN, VALIDATION)
-    if len(suspects) >= SHARE * len(fitted):
+    if suspects is None or len(suspects) >= SHARE * len(fitted):
         return None
     answers = {e.sha256: e.label for e in fitted} | {sha256: said for sha256, said, _ in suspects}
     return {sha256: night.names.name(answer) for sha256, answer in answers.items()}
