@@ -101,4 +101,4 @@ def loss(outputs: Tensor, targets: Tensor) -> Tensor:
     lawn = F.binary_cross_entropy_with_logits(
         outputs[:, CONFLUENCE, None], F.avg_pool2d(confluent, STRIDE)
     )
-    return 100 * marking.mean() + lawn
+    return 10 * marking.mean() + 0.8 * lawn

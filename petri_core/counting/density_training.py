@@ -70,7 +70,7 @@ def _some(plates: Sequence[Marked], most: int) -> Sequence[Marked]:
 class _LabPlates:
     """A `Course`."""
 
-    score_name, size, held_bytes = "colony F1", _SIDE, 0
+    score_name, held_bytes = "colony F1", 0
 
     def __init__(
         self,
@@ -81,7 +81,7 @@ class _LabPlates:
         continuing: bool,
         seed: int,
     ) -> None:
-        self.learner = DensityNetwork.of(start, _RATE)
+        self.learner, self.size = DensityNetwork.of(start, _RATE), _SIDE
         self.network: Trainable = self.learner
         self._start, self._training = start, training
         self._validation = _some([p for p in validation if not p.too_many], _MOST_JUDGED)

@@ -8,6 +8,7 @@ import logging
 import math
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -15,10 +16,12 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
+from torch.utils.hooks import RemovableHandle
 
 from petri_core.counting import density_lessons, starter
 from petri_core.counting.density_lessons import Lessons, drawn_lesson, turned
 from petri_core.counting.density_network import DensityNetwork
+from petri_core.models.hardware import autocast
 from petri_core.models.network import Trainable
 from petri_core.models.weights import to_bytes
 from petri_core.training import checkpoints
@@ -39,6 +42,20 @@ class _Deliveries(Dataset[Tensor]):
         cv2.setNumThreads(0)
         windows = [drawn_lesson((self._seed, number, n), self._side) for n in range(_FRESH)]
         return torch.from_numpy(np.stack(windows))
+
+
+def _whitened(momentum: Tensor, gradient: Tensor) -> Tensor:
+    """The recent gradients with all singular values near 1, as in Keller Jordan's Muon.
+
+    Adam then learns rare directions as fast as common ones.
+    """
+    momentum.lerp_(gradient, 0.25)
+    with autocast(gradient.device):
+        x = momentum.flatten(1) / (momentum.norm() + 1e-12)
+        for _ in range(5):  # Newton-Schulz
+            gram = x @ x.T
+            x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
+    return torch.empty_like(gradient).copy_(x.view(gradient.shape))
 
 
 class _Drawings:
@@ -67,6 +84,7 @@ class _Drawings:
             _Deliveries(seed, side), batch_size=None, sampler=range(2**31), num_workers=workers
         )
         self._deliveries, self._delivered, self._steps = iter(loader), 0, 0
+        self._hooks: list[RemovableHandle] = []
 
     def fingerprint(self) -> str:
         return checkpoints.fingerprint(self.plan, [self.size, self.draws], [])
@@ -74,6 +92,11 @@ class _Drawings:
     def load(self, device: torch.device, *, hold: bool) -> None:
         shape = _KEPT, self.size, self.size, 6
         self._kept, self._delivered = torch.empty(shape, dtype=torch.uint8, device=device), 0
+        for hook in self._hooks:
+            hook.remove()
+        inner = (self.learner.down, self.learner.narrow, self.learner.up)
+        kernels = [p for part in inner for p in part.parameters() if p.ndim == 4]
+        self._hooks = [p.register_hook(partial(_whitened, torch.zeros_like(p))) for p in kernels]
 
     def batches(self, rng: np.random.Generator, steps: int, batch_size: int) -> Iterator[Lessons]:
         for _ in range(steps):

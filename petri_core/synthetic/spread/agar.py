@@ -84,7 +84,8 @@ def _texture(view: View) -> Field:
         return view.noise(view.spread(1, 10), view.spread(8, 60), angle)
     if kind == 1:  # cloth
         grain = view.spread(1, 3)
-        return (view.noise(grain, 6, angle) + view.noise(grain, 6, angle + math.pi / 2)) * 0.7
+        warp, weft = (view.noise(grain, 6, angle + turn) for turn in (0, math.pi / 2))
+        return np.asarray((warp + weft) * 0.7)
     if kind == 2:  # a screen, or mains flicker
         return np.asarray(np.sin(view.along(angle) / view.spread(0.8, 12)))
     if kind == 3:

@@ -30,6 +30,8 @@ def blemish(view: View, picture: Field, sky: Field) -> None:
         paint(picture, sparks * ramp(view.noise(200) + 0.6) * view.spread(0.1, 0.7), 0.95)
     if view.chance(0.3):
         _glare(view, picture)
+    if view.chance(0.04):
+        _flash(view, picture)
 
 
 def _domes(view: View, circles: list[tuple[Field, float]]) -> tuple[Field, Field]:
@@ -111,6 +113,14 @@ def _scratches(view: View, picture: Field) -> None:
         shade(picture, lamps.facing(view, *lamps.slopes(lines * 3)) * view.between(0.2, 0.8))
     else:
         paint(picture, lines * view.spread(0.1, 0.8), view.pick((0.1, 0.9, 1.0)))
+
+
+def _flash(view: View, picture: Field) -> None:
+    """A bulb's image: burnt out, with a glow and sparks round it."""
+    size = view.radius * view.spread(0.01, 0.08)
+    away = np.hypot(*view.offsets(view.spot())) / size
+    sparks = 1 + view.noise(view.spread(1.2, 4)) * view.between(0.05, 0.4)
+    paint(picture, ramp(2 * sparks / (1 + away ** view.between(1.5, 3))), 1.3)
 
 
 def _glare(view: View, picture: Field) -> None:

@@ -58,7 +58,7 @@ def draw_window(seed: int | tuple[int, ...], side: int) -> Spread:
     ]
     for size in sorted((min(size, 0.14 * radius) for size in sizes), reverse=True):
         # Up to so many that they would cover half of the window.
-        most = min(420, 0.6 * (side + 2 * size) ** 2 / (math.pi * size**2)) / species
+        most = min(420 * view.area, 0.6 * (side + 2 * size) ** 2 / (math.pi * size**2)) / species
         count = (
             view.some(max(1, most / 5), most + 1) if view.chance(0.4) else view.some(2, most + 2)
         )

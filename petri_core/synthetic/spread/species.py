@@ -125,7 +125,8 @@ def _halo(
     zone = ramp(zone * view.spread(1.5, 12) - view.between(0, 0.3))
     cleared = view.colour(((220, 170, 100), (230, 130, 80), (70, 50, 24), (40, 16, 14)))
     colour = cleared if view.chance(0.6) else agar * view.rng.uniform(0.5, 1.4, 3)
-    paint(picture, zone * min(0.9, strength * view.spread(0.5, 3)), colour)
+    amount = view.between(0.1, 0.8) if view.chance(0.25) else strength * view.spread(0.5, 3)
+    paint(picture, zone * min(0.9, amount), colour)
 
 
 def _bump(at: float, width: float) -> Field:

@@ -154,7 +154,8 @@ def shift(field: Field, distance: float, angle: float) -> Field:
 
 
 def coloured(field: Field, colour: ArrayLike) -> Field:
-    return cv2.merge([field * level for level in np.broadcast_to(colour, 3).tolist()])
+    levels: list[float] = np.broadcast_to(colour, 3).tolist()
+    return cv2.merge([field * level for level in levels])
 
 
 def paint(picture: Field, amount: Field, colour: ArrayLike) -> None:
