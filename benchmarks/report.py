@@ -14,6 +14,7 @@ import os
 import shutil
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
@@ -34,17 +35,16 @@ from petri_core.reports.page.publish import publish_report
 from petri_core.reports.page.shelf import FOLDER, WORKINGS, newest_report
 from petri_core.storage.tables import Model
 from petri_core.synthetic.plates import draw_plates
+from petri_flows.local import local_services
+from petri_flows.night import retrain_now
 
 DRAWN_MARK = "drawn-for-the-report-benchmark"
 
 
 def night(bucket: Path, count: int, classes: int, seed: int, models: list[str]) -> None:
-    from petri_flows.flows import retrain
-    from petri_flows.steps import run_here
-
     for number, plate in enumerate(draw_plates(count, classes, seed)):
         save(plate.rgb, bucket / "labelled" / plate.label / f"{seed}-{number}.jpg")
-    print(run_here(retrain, models=models).headline, flush=True)
+    print(retrain_now(open_lab(), "classify", models).headline, flush=True)
 
 
 def time_report(known: bool) -> str:
@@ -94,16 +94,15 @@ def cost(bucket: Path, options: argparse.Namespace) -> None:
 def pictures(lab: Lab, bucket: Path, out: Path) -> None:
     from playwright.sync_api import sync_playwright
 
-    from petri_flows.local import local_services
-
-    night(bucket, 70, 9, 1, ["dinov2-probe"])
-    night(bucket, 530, 9, 2, ["dinov2-probe"])
     out.mkdir(parents=True, exist_ok=True)
 
     def keep(name: str, png: bytes) -> None:
         Image.open(io.BytesIO(png)).convert("RGB").quantize(128).save(out / name, optimize=True)
 
-    with local_services(lab, 0, scheduled=False) as services, sync_playwright() as playwright:
+    with local_services(lab, 0, scheduled=False) as services, ExitStack() as stack:
+        night(bucket, 70, 9, 1, ["dinov2-probe"])
+        night(bucket, 530, 9, 2, ["dinov2-probe"])
+        playwright = stack.enter_context(sync_playwright())
         quiet = ["--disable-background-networking", "--disable-component-update"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
         page = browser.new_page(viewport={"width": 1200, "height": 800})

@@ -179,7 +179,8 @@ def _class_steps(night: Night, entangled: list[Pair]) -> list[Step]:
         steps.append(Step(what, why, anchor("model-0", TANGLES)))
     sizes = plates.class_sizes(night.snapshot.examples)
     if rare := sorted((name for name in sizes if sizes[name] < RARE), key=sizes.__getitem__):
-        what = f"Label more plates of {listed(rare, 2)}."
+        rest = [counted(len(rare) - 2, "other small class")] if rare[2:] else []
+        what = f"Label more plates of {listed([*rare[:2], *rest])}."
         why = f"The smallest class has {sizes[rare[0]]}, and about {RARE} measure one well."
         steps.append(Step(what, why, anchor("plates", SIZES)))
     if poor := found.get(POOR_PHOTOS):

@@ -136,8 +136,8 @@ def standing(night: Night) -> Reply:
         return Reply(question, answer, detail, gauges=gauges)
     lead = _lead(night, *night.duel)
     p = night.decision.numbers.get("p") if night.decision else None
-    size = f"{abs(lead):.{digits}f}" if round(lead, digits) else "a hair"
-    size += " colonies" * bool(night.task == "count" and round(lead, digits))
+    gap = abs(round(values[0], digits) - round(values[1], digits))
+    size = f"{gap:.{digits}f}{' colonies' * (night.task == 'count')}" if gap else "a hair"
     answer = f"{'Better' if lead > 0 else 'Worse'} by {size}." if lead else "They tie."
     if lead and p is not None:
         # On two or three plates even a rout has a large p.

@@ -44,7 +44,7 @@ def _confusion(version: str, trial: Trial) -> Chart:
     shares = 100 * counts / counts.sum(axis=1, keepdims=True).clip(min=1e-9)
     with chart("Answer", "True class", (5, 4.2)) as axes:
         edges = (0.5, size + 0.5, size + 0.5, 0.5)
-        image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, extent=edges)
+        image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, extent=edges, aspect="auto")
         ticks = range(1, size + 1, -(-size // MOST_TICKS))
         axes.set(xticks=ticks, yticks=ticks)
         axes.grid(False)
