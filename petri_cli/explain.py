@@ -17,7 +17,7 @@ def explain(
     photo: Annotated[
         str,
         typer.Argument(
-            metavar="[PHOTO]",
+            metavar="PHOTO",
             help="A file, or a photo in the bucket by its name, path or hash.",
             show_default=False,
         ),

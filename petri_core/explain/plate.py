@@ -104,6 +104,11 @@ def explain_plate(
         )
         panel, nearest = _similar(lab, found, model.version)
         panels.append(panel)
+        if found.compared < found.labelled:
+            notes.append(
+                f"{found.labelled - found.compared:,} of the labelled photos have no cached "
+                "features, and were not compared. A retrain with dinov2-probe caches them."
+            )
     ranked = sorted(given.probabilities.items(), key=lambda item: -item[1])
     record = {"file": subject.name, **vars(given), "needs_review": bool(given.review_reason)}
     record |= {"model_version": model.version, "class": target, "maps": maps, "similar": nearest}

@@ -57,8 +57,8 @@ def find_stages(encoder: Any, size: int) -> list[Stage]:
     found = [stage for item in shapes.items() if (stage := _stage(*item, trunk))]
     if not found:
         raise NoMapError(
-            f"No layer of its backbone ({type(trunk).__name__}) gives a grid of places, which a "
-            "map is drawn from. A larger `size`, or another backbone, would."
+            f"No stage of its backbone ({type(trunk).__name__}) gives a grid of places as its one "
+            "output, and a map is drawn from that. A ResNet, ConvNeXt, ViT or Swin does."
         )
     if isinstance(trunk, DishReadout):
         return found
@@ -98,7 +98,9 @@ def _unstacked(child: nn.Module, trunk: nn.Module) -> list[nn.Module]:
 
 def _stage(module: nn.Module, shape: torch.Size, trunk: nn.Module) -> Stage | None:
     if len(shape) == 3:
-        side, last = math.isqrt(shape[1] - getattr(trunk, "num_prefix_tokens", 0)), True
+        # Some add their class token only for the last blocks.
+        places = (shape[1] - extra for extra in (getattr(trunk, "num_prefix_tokens", 0), 0, 1))
+        side, last = next((math.isqrt(n) for n in places if math.isqrt(n) ** 2 == n), 0), True
     elif len(shape) == 4:
         last = shape[1] == shape[2] != shape[3]
         if shape[1] == shape[2] == shape[3]:
