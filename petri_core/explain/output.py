@@ -9,7 +9,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from petri_core.errors import PetriError
-from petri_core.explain.explanation import Explanation, Panel, Tile, chance
+from petri_core.explain.explanation import Explanation, Panel, Tile, chance, review_notes
 from petri_core.explain.sheet import sheet_of, stacked
 from petri_core.fingerprint import sha256
 from petri_core.lab import Lab
@@ -81,7 +81,9 @@ def as_png(explanation: Explanation) -> bytes:
 
 def as_account(explanation: Explanation) -> Account:
     """Its words and figures suit a terminal. A run's artifact shows its pictures too."""
-    account = Account(explanation.headline, notes=list(explanation.notes))
+    to_do = review_notes(explanation.record.get("review_reason"))
+    notes = [note for note in explanation.notes if note not in to_do]
+    account = Account(explanation.headline, to_do=to_do, notes=notes)
     if explanation.chances:
         rows = [[name, chance(value)] for name, value in explanation.chances.items()]
         account.tables.append(Table("The likeliest classes", ["Class", "Probability"], rows))
