@@ -183,8 +183,8 @@ def tangle_figure(
 def _cause(pair: Pair, noun: str) -> str:
     smaller = pair.mistaken if pair.plates[0] <= pair.plates[1] else pair.taken_for
     if pair.cause == "rarity":
-        doubt = ", as far as can be told" if pair.balanced is None else ""
-        return f"Rarity{doubt}. Add more {noun}s of {smaller}."
+        cause = "Too rare to tell" if pair.balanced is None else "Rarity"
+        return f"{cause}. Add more {noun}s of {smaller}."
     if pair.cause == "neither":
         return "Neither: they can be told apart, so another model may do better."
     if min(pair.plates) < RARE:
