@@ -17,7 +17,7 @@ stack: .venv/installed-stack
 	@exec $(BIN)/python -m infra.stack
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(TESTS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -6,10 +6,13 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from petri_core.startup import collect_seldom
+
+collect_seldom()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-# Two test processes share the cores.
+# Several test processes share the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Neither a developer's own lab nor their own Prefect may be touched.
 for variable in list(os.environ):

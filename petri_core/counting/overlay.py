@@ -17,7 +17,7 @@ def overlay(shot: Shot, count: Count, across: int = ACROSS) -> NDArray[np.uint8]
     """Each colony gets a ring, and each cluster its number too. The total stands above the dish."""
     close = shot.close_up(across)
     canvas, unit = close.rgb.copy(), across / ACROSS
-    line = max(1, round(1.4 * unit))
+    line = max(1, round(2.2 * unit))
     circles = close.to_pixels(count.marks[:, :3])
     rings = [
         ((round(x - 0.5), round(y - 0.5)), round(max(radius, 2 * unit) + 3 * unit), round(number))
@@ -25,7 +25,7 @@ def overlay(shot: Shot, count: Count, across: int = ACROSS) -> NDArray[np.uint8]
         if round(number)
     ]
     for centre, radius, _ in rings:
-        cv2.circle(canvas, centre, radius, EDGE, line + 1 + (unit > 0.7), cv2.LINE_AA)
+        cv2.circle(canvas, centre, radius, EDGE, line + 1, cv2.LINE_AA)
     for centre, radius, number in rings:
         cv2.circle(canvas, centre, radius, ONE if number == 1 else SEVERAL, line, cv2.LINE_AA)
         if number > 1:

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from petri_core.errors import PetriError, UnavailableError, UnreadableError
 from petri_core.intake.catalogue import take_in
-from petri_core.intake.corrections import _find_photo
+from petri_core.intake.corrections import find_photo
 from petri_core.intake.originals import original_of
 from petri_core.lab import Lab
 from petri_core.promotion.registry import champion_model, find_model
@@ -51,7 +51,7 @@ def stored(lab: Lab, text: str) -> Subject:
     """By its name, its path in the bucket or its hash."""
     take_in(lab)  # it may have arrived a moment ago, or taken the name of another
     with lab.db.reading() as session:
-        sha256 = _find_photo(session, text).sha256
+        sha256 = find_photo(session, text).sha256
     return Subject(key_of(lab, sha256), original_of(lab, sha256))
 
 

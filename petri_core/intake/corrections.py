@@ -23,7 +23,7 @@ SHORTEST_HASH = 8
 
 def correct_label(lab: Lab, photo: str, label: str, *, new_class: bool, by: str) -> str:
     with _amending(lab) as session:
-        found = _find_photo(session, photo)
+        found = find_photo(session, photo)
         name = ClassNames(session).spelt(_checked(label))
         if not new_class and name not in (classes := _classes(session)):
             raise PetriError(
@@ -42,14 +42,14 @@ def correct_label(lab: Lab, photo: str, label: str, *, new_class: bool, by: str)
 
 def set_excluded(lab: Lab, photo: str, excluded: bool) -> str:
     with _amending(lab) as session:
-        _find_photo(session, photo).excluded = excluded
+        find_photo(session, photo).excluded = excluded
     return f"{photo} is {'left out of' if excluded else 'allowed back into'} later training."
 
 
 def set_apart(lab: Lab, photo: str, apart: bool) -> str:
     """Undoes the photo's joins. It keeps its split, since a model may have trained on it."""
     with _amending(lab) as session:
-        found = _find_photo(session, photo)
+        found = find_photo(session, photo)
         found.apart = apart
         named = select(Upload.plate_id).where(Upload.sha256 == found.sha256)
         plate_id = next(filter(None, session.scalars(named)), None)
@@ -119,7 +119,7 @@ def _classes(session: Session) -> list[str]:
     return sorted(set(session.scalars(select(Spelling.name))))
 
 
-def _find_photo(session: Session, text: str) -> Photo:
+def find_photo(session: Session, text: str) -> Photo:
     """By its key, the end of its key, or the start of its hash."""
     text = text.strip()
     if not text.isprintable():

@@ -77,7 +77,7 @@ def _counting_sentence(counting: Counting) -> str:
 
 
 def scoring_sentence(scoring: Scoring) -> str:
-    if scoring.version is None:
+    if scoring.version is None and scoring.waiting:
         return (
             f"There is no champion yet; waiting to be scored: {counted(scoring.waiting, 'photo')}."
         )
