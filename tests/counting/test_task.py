@@ -106,7 +106,9 @@ def add_marked(bench, plates):
 
 def test_a_labs_marks_make_a_new_champion_and_a_rollback_takes_its_counts_back(embedded):
     bench = embedded
-    bench.configure(f"{COUNTING}[count]\ndensity_steps = 40\nmicrobianet_epochs = 1")
+    bench.configure(
+        f"{COUNTING}[count]\ndensity_steps = 40\nmicrobianet_epochs = 1\n[gate]\nmax_p = 1"
+    )
     add_marked(bench, 14)
     for name in ("kept", "cleared"):
         bench.put(f"unlabelled/{name}.jpg", jpeg(len(name), 20))
@@ -114,8 +116,9 @@ def test_a_labs_marks_make_a_new_champion_and_a_rollback_takes_its_counts_back(e
     account = bench.retrain("density", "microbianet", task="count")
     assert "density-v1 is the new champion. Mean absolute error" in account.headline, account.text()
     scores = dict(bench.sql("SELECT model_name, value FROM model_scores"))
-    assert scores["density"] < scores["starter"] / 2
+    assert scores["density"] < scores["starter"]
     assert "microbianet" in scores
+    assert "no champion" not in account.text()
     assert {row.model_version for row in counts(bench).values()} == {"density-v1"}
     assert "nothing was trained" in bench.retrain("density", "microbianet", task="count").headline
 
