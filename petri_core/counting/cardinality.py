@@ -48,9 +48,8 @@ class CardinalityCounter:
 def count_of(found: Found, probabilities: NDArray[np.float32]) -> Count:
     """Each segment counts as its likeliest class; one of the last class, as its bulges if more."""
     classes = probabilities.argmax(axis=1)
-    colonies = classes.copy()
-    for row in np.flatnonzero(classes == MOST):
-        colonies[row] = max(MOST, len(found.growth.clusters[row].lobes))
+    bulges = np.array([1 if p.is_round else len(p.lobes) for p in found.growth.clusters], int)
+    colonies = np.where(classes == MOST, np.maximum(MOST, bulges), classes)
     marks = np.column_stack([found.places, colonies]).astype(np.float32)[colonies > 0]
     total = colonies.sum()
     if found.growth.lawn or (total > UNCOUNTABLE and colonies[classes > 1].sum() > total / 2):
@@ -58,7 +57,8 @@ def count_of(found: Found, probabilities: NDArray[np.float32]) -> Count:
     # By the network's own odds: the errors that cancel out, and those that all lean one way.
     off = np.arange(MOST + 1) - classes[:, None]
     doubt = np.sqrt((probabilities * off**2).sum()) + abs((probabilities * off).sum())
-    doubt += (colonies - classes).sum()
+    # A network can be sure and wrong, so the outlines get a say.
+    doubt = max(doubt + (colonies - classes).sum(), abs((bulges - colonies)[classes > 0].sum()))
     unsure = found.growth.murky or total > UNCOUNTABLE or doubt > max(1, _DOUBT * total)
     return Count(marks, unsure=bool(unsure))
 

@@ -132,9 +132,9 @@ def test_a_cluster_of_more_than_six_is_taught_as_six_and_counted_by_its_size(hea
 def test_a_count_is_the_sum_of_its_segments_and_leaves_outliers_unmarked(heap_and_singles):
     found, marked = heap_and_singles
 
-    count = count_of(found, answers(0, 3, *[1] * 11))
+    count = count_of(found, answers(0, 2, *[1] * 11))
 
-    assert (count.colonies, len(count.marks), count.unsure) == (14, 12, False)
+    assert (count.colonies, len(count.marks), count.unsure) == (13, 12, False)
     off = np.abs(count.marks[:, None, :3] - marked).max(axis=2).min(axis=1)
     assert off.max() < 3 / SIDE
 
@@ -149,10 +149,14 @@ def test_over_300_is_unsure_and_too_many_once_most_colonies_touch():
     assert count_of(found, answers(*[2] * len(found))).too_many
 
 
+def test_a_network_that_is_sure_against_the_outlines_makes_the_count_unsure(heap_and_singles):
+    assert count_of(heap_and_singles[0], answers(*[1] * 13)).unsure
+
+
 def test_a_network_in_two_minds_makes_the_count_unsure(heap_and_singles):
     found, _ = heap_and_singles
 
-    assert count_of(found, 0.6 * answers(*[1] * 13) + 0.4 * answers(*[2] * 13)).unsure
+    assert count_of(found, 0.6 * answers(0, *[1] * 12) + 0.4 * answers(0, *[2] * 12)).unsure
 
 
 def test_an_unmarked_segment_is_an_outlier_and_a_stray_mark_is_nobodys(heap_and_singles):
