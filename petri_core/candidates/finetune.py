@@ -23,7 +23,7 @@ from petri_core.scoring.classifier import Extractor
 from petri_core.training.examples import Examples
 from petri_core.training.inheritance import inherit
 from petri_core.training.loop import train
-from petri_core.training.plan import continued
+from petri_core.training.plan import topped_up
 
 # Of the best class over the second, from the first view. The others seldom overturn such a lead.
 SURE_ODDS = 9
@@ -39,9 +39,11 @@ def fit_network(job: Job, spec: Trained) -> Bundle:
 
     network = _starting_network(job, spec)
     training, validation = loaded(job.training), loaded(job.validation)
+    lineage = job.parent.manifest.training if job.parent else {}
+    fresh_steps = lineage.get("fresh_steps") or lineage.get("steps", 0)
     outcome = train(
         network,
-        continued(spec.plan) if job.parent else spec.plan,
+        topped_up(spec.plan, fresh_steps, len(job.classes)) if job.parent else spec.plan,
         spec.blueprint.size,
         training,
         validation,
@@ -74,7 +76,7 @@ def fit_network(job: Job, spec: Trained) -> Bundle:
         ),
         sure_lead=sure_lead,
     )
-    return job.bundle(fitted, **asdict(outcome))
+    return job.bundle(fitted, fresh_steps=fresh_steps or outcome.steps, **asdict(outcome))
 
 
 def _reference(

@@ -47,7 +47,3 @@ def _caption(count: Count, width: int, unit: float) -> NDArray[np.uint8]:
     place = height // 4, round(0.72 * height)
     cv2.putText(strip, words, place, _FONT, height / 50, EDGE, max(1, height // 28), cv2.LINE_AA)
     return strip
-
-
-def to_jpeg(rgb: NDArray[np.uint8]) -> bytes:
-    return cv2.imencode(".jpg", rgb[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()

@@ -16,6 +16,7 @@ from petri_core.lab import Lab
 from petri_core.reports.account import Account, Chart, Table, one_line
 from petri_core.reports.thumbnails import data_uri, to_jpeg
 from petri_core.scoring.files import write_beside
+from petri_core.storage.tables import now
 
 FOLDER = "reports/explained"
 FORMATS = (".html", ".png")
@@ -51,7 +52,7 @@ def write(explanation: Explanation, out: Path) -> Path:
 def store(lab: Lab, explanation: Explanation) -> str:
     """Returns the page's key. Its hash keeps apart photos of one name."""
     page = as_page(explanation)
-    key = f"{FOLDER}/{explanation.name}-{sha256(page)[:8]}.html"
+    key = f"{FOLDER}/{now().date()}/{explanation.name}-{sha256(page)[:8]}.html"
     lab.bucket.write(key, page)
     return key
 

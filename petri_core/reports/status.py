@@ -15,7 +15,7 @@ from petri_core.reports.runs import with_problems
 from petri_core.review.audit import audit_sentence
 from petri_core.scoring.backlog import SCORABLE
 from petri_core.scoring.batch import TO_REVIEW, WAITING
-from petri_core.scoring.counts import UNCOUNTED
+from petri_core.scoring.counts import TO_RECOUNT, UNCOUNTED
 from petri_core.storage.database import noted
 from petri_core.storage.tables import (
     IN_BUCKET,
@@ -26,7 +26,6 @@ from petri_core.storage.tables import (
     Model,
     Photo,
     Prediction,
-    Tally,
     Upload,
     now,
 )
@@ -97,8 +96,7 @@ def _counts(session: Session) -> str:
     doubtful = (
         select(func.count(Upload.id))
         .join(ColonyCount, ColonyCount.id == Upload.count_id)
-        .where(IN_BUCKET, ColonyCount.review_reason.is_not(None))
-        .where(Upload.sha256.not_in(select(Tally.sha256)))
+        .where(TO_RECOUNT)
     )
     waiting = session.scalar(select(func.count(Upload.id)).where(*SCORABLE, UNCOUNTED)) or 0
     return f". Waiting: {counted(waiting, 'photo')}. To review: {session.scalar(doubtful):,}."

@@ -19,9 +19,9 @@ def thumbnails(lab: Lab, groups: Sequence[Sequence[str]], side: int) -> list[byt
     return [to_jpeg(strip, side) for strip in strips]
 
 
-def to_jpeg(rgb: NDArray[np.uint8], height: int) -> bytes:
+def to_jpeg(rgb: NDArray[np.uint8], height: int | None = None) -> bytes:
     image, data = Image.fromarray(rgb), io.BytesIO()
-    image.thumbnail((image.width, height))
+    image.thumbnail((image.width, height or image.height))
     image.save(data, "JPEG", quality=85)
     return data.getvalue()
 

@@ -15,9 +15,13 @@ from petri_core.scoring.backlog import Backlog, Recorder
 from petri_core.scoring.log import next_id
 from petri_core.scoring.reasons import made_unsure
 from petri_core.settings import Settings
-from petri_core.storage.tables import IN_BUCKET, ColonyCount, Model, Upload, now
+from petri_core.storage.tables import IN_BUCKET, ColonyCount, Model, Tally, Upload, now
 
 UNCOUNTED = Upload.count_id.is_(None) & IN_BUCKET
+TO_RECOUNT = (
+    IN_BUCKET & ColonyCount.review_reason.is_not(None) & Upload.sha256.not_in(select(Tally.sha256))
+)
+"""Of uploads with their newest count: it is doubtful, and no person has given theirs."""
 
 
 @dataclass
@@ -79,7 +83,8 @@ class _Counter:
         return partial(_record, {u.id: row for u, row in zip(uploads, counts, strict=True)})
 
     def _count(self, upload: Upload) -> ColonyCount | None:
-        from petri_core.counting.overlay import overlay, to_jpeg
+        from petri_core.counting.overlay import overlay
+        from petri_core.reports.thumbnails import to_jpeg
 
         lab, sha256 = self._lab, upload.sha256 or ""
         try:

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from petri_core.counting.overlay import overlay, to_jpeg
+from petri_core.counting.overlay import overlay
 from petri_core.errors import PetriError, UnreadableError
 from petri_core.lab import Lab
 from petri_core.progress import Progress
 from petri_core.promotion.registry import champion_model, find_model
 from petri_core.promotion.store import load_bundle
+from petri_core.reports.thumbnails import to_jpeg
 from petri_core.scoring.counter import PlateCounter, plate_by_plate
 from petri_core.scoring.files import photos_in, read_photo, write_beside
 from petri_core.storage.database import chunks

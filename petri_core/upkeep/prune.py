@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import get_args
 
 from sqlalchemy import Select, delete, func, or_, select, update
 
@@ -15,10 +14,12 @@ from petri_core.progress import in_threads
 from petri_core.promotion.store import load_bundle
 from petri_core.reports.page.shelf import FOLDER, WORKINGS, old_reports, workings_key
 from petri_core.review.joining import dishes
+from petri_core.scoring.counts import TO_RECOUNT
 from petri_core.storage.database import chunks
 from petri_core.storage.marker import check_marker
 from petri_core.storage.tables import (
     Champion,
+    ColonyCount,
     Decision,
     Evaluation,
     Feature,
@@ -26,9 +27,10 @@ from petri_core.storage.tables import (
     Photo,
     Prediction,
     Prepared,
+    Upload,
     now,
 )
-from petri_core.tasks import Task
+from petri_core.tasks import TASKS
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def prune(lab: Lab) -> Pruned | None:
     """None when a night or a backup is under way, either of which may be using anything."""
     with ExitStack() as stack:
         stack.enter_context(lab.db.lock("pruning"))
-        locks = ["tidy", *(f"retrain-{task}" for task in get_args(Task))]
+        locks = ["tidy", *(f"retrain-{task}" for task in TASKS)]
         if not all(stack.enter_context(lab.db.lock(name, wait=False)) for name in locks):
             return None
         with lab.db.lock("intake"):
@@ -137,7 +139,21 @@ def _prune_reports(lab: Lab, kept: Sequence[Model]) -> int:
     old = old_reports(lab, now() - timedelta(days=lab.settings.keep_days))
     workings = set(map(workings_key, kept))
     files = _delete(lab, FOLDER, lambda key: key in old)
-    return files + _delete(lab, WORKINGS, lambda key: key not in workings)
+    return files + _delete(lab, WORKINGS, lambda key: key not in workings) + _prune_pictures(lab)
+
+
+def _prune_pictures(lab: Lab) -> int:
+    """Explanations, and the overlays of counts. One that still waits for review stays."""
+    oldest = str((now() - timedelta(days=lab.settings.keep_days)).date())
+    waiting = select(ColonyCount.overlay).join(Upload, Upload.count_id == ColonyCount.id)
+    with lab.db.reading() as session:
+        needed = set(session.scalars(waiting.where(TO_RECOUNT)))
+
+    def is_old(key: str) -> bool:
+        _, _, day, *picture = key.split("/")
+        return bool(picture) and day < oldest and key not in needed
+
+    return sum(_delete(lab, f"reports/{folder}", is_old) for folder in ("counts", "explained"))
 
 
 def _delete(lab: Lab, folder: str, is_unwanted: Callable[[str], bool]) -> int:

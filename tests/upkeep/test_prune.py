@@ -1,11 +1,15 @@
 from collections import Counter
+from datetime import timedelta
 
+import numpy as np
 import pytest
+from sqlalchemy import update
 
 from petri_core.errors import PetriError
 from petri_core.promotion import registry
+from petri_core.storage.tables import Upload, now
 from petri_core.upkeep.prune import prune
-from tests.support.bench import QUICK_PROBE
+from tests.support.bench import QUICK_PROBE, encoded
 from tests.support.views import all_views
 
 
@@ -59,3 +63,21 @@ def test_nothing_is_pruned_under_a_running_night(bench):
     with bench.lab.db.lock("retrain-classify"):
         assert prune(bench.lab) is None
     assert bench.keys("system/models")
+
+
+def test_old_pictures_go_unless_their_count_waits_for_review(embedded):
+    embedded.configure("count_colonies = true")
+    embedded.put("unlabelled/bench.png", encoded(np.full((90, 90, 3), 90, np.uint8), "PNG"))
+    embedded.take_in()
+    with embedded.lab.db.writing() as session:
+        session.execute(update(Upload).values(first_seen_at=now() - timedelta(days=30)))
+    embedded.score()
+    kept = embedded.keys("reports")
+    assert {key.rpartition(".")[2] for key in kept} == {"jpg", "xlsx"}
+    embedded.put("reports/explained/2020-01-01/a.html", b"old")
+    prune(embedded.lab)
+    assert embedded.keys("reports") == kept
+    embedded.put("colonies/n.csv", "file,count\nunlabelled/bench.png,0")
+    embedded.take_in()
+    prune(embedded.lab)
+    assert embedded.keys("reports") == [key for key in kept if key.endswith(".xlsx")]
