@@ -91,7 +91,7 @@ def _learn(
         return Account(f"There are no labels for the task {task} to learn from.", idle=True)
     comparison = None
     if not snapshot.shortfall():
-        candidates = _train_all(lab, snapshot, chosen, from_scratch) if snapshot.teaches else []
+        candidates = _train_all(lab, snapshot, list(filter(snapshot.teaches, chosen)), from_scratch)
         comparison = step(compare)(lab, snapshot, candidates)
         step(promote_winner)(lab, comparison)
     learnt = step(night_account)(lab, intake, snapshot, comparison)

@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from petri_core.errors import PetriError, UnreadableError
 from petri_core.fingerprint import sha256
@@ -19,6 +19,9 @@ from petri_core.storage.tables import Companion
 from petri_core.text import tidy
 
 log = logging.getLogger(__name__)
+
+Files = list[tuple[str, Path]]
+"""Each with its name in the bucket."""
 
 
 @dataclass
@@ -39,6 +42,8 @@ def add_files(lab: Lab, area: str, paths: Sequence[Path], label: str = "") -> Ad
         if not path.exists():
             raise PetriError(f"There is no file or folder {path}.")
     groups = [group for group in _groups(paths, folder) if group]
+    if area == "colonies":
+        groups = _with_their_marks(groups, folder)
     if not groups:
         raise PetriError(f"There are no files in {', '.join(map(str, paths))}.")
     copier = _Copier(lab, area, sum(map(len, groups)))
@@ -51,7 +56,16 @@ def add_files(lab: Lab, area: str, paths: Sequence[Path], label: str = "") -> Ad
     return copier.added
 
 
-def _runs(groups: Sequence[list[tuple[str, Path]]]) -> Iterator[Sequence[list[tuple[str, Path]]]]:
+def _with_their_marks(groups: Sequence[Files], folder: str) -> list[Files]:
+    """Folders of photos alone and of labels alone belong together, as images/ and labels/ do."""
+    are_photos = [{kind_of(f"{folder}/{name}") == "photo" for name, _ in g} for g in groups]
+    if {False} not in are_photos:
+        return list(groups)
+    whole = [group for group, kinds in zip(groups, are_photos, strict=True) if len(kinds) == 2]
+    return [*whole, [file for group in groups if group not in whole for file in group]]
+
+
+def _runs(groups: Sequence[Files]) -> Iterator[Sequence[Files]]:
     """Groups that can be copied in one go: none of them but the last has more than photos."""
     start = 0
     for end, group in enumerate(groups, 1):
@@ -70,7 +84,7 @@ def _folder(area: str, label: str) -> str:
     return f"{area}/{tidy(label)}"
 
 
-def _groups(paths: Sequence[Path], folder: str) -> Iterator[list[tuple[str, Path]]]:
+def _groups(paths: Sequence[Path], folder: str) -> Iterator[Files]:
     """Files that belong together: each folder's contents, and loose files from one folder."""
     loose = defaultdict(list)
     for path in paths:
@@ -98,9 +112,18 @@ class _Copier:
     def add_together(self, files: Sequence[tuple[str, Path]]) -> None:
         photos = [self._add(key, path, []) for key, path in files if kind_of(key) == "photo"]
         twins = sorted(key for key in photos if key and len(self.namesakes[_name(key)]) > 1)
+        stems = {_stem(key) for key in photos if key}
+        by_stem = defaultdict(list)
+        for key in twins:
+            by_stem[_stem(key)].append(key)
         for key, path in files:
             if kind_of(key) != "photo":
-                self._add(key, path, twins)
+                own = (
+                    by_stem[_stem(key)]
+                    if _stem(key) in stems and kind_of(key) == "marks"
+                    else twins
+                )
+                self._add(key, path, own)
 
     def _add(self, key: str, path: Path, twins: Sequence[str]) -> str | None:
         """`twins` are photos that a sheet means although others have their names."""
@@ -123,7 +146,8 @@ class _Copier:
             for other in [*same, *({marked} & set(namesakes))]:
                 if self.lab.bucket.read(other) == data:
                     self.added.already_there += 1
-                    if kind_of(key) == "sheet" and len(namesakes) > 1:
+                    versions = kind_of(key) == "sheet" or (kind_of(key) == "marks" and not twins)
+                    if versions and len(namesakes) > 1:
                         self.added.old_sheets.append(other)
                     return other
             if any(comparable(other) == comparable(key) for other in namesakes):
@@ -141,3 +165,7 @@ class _Copier:
 
 def _name(key: str) -> str:
     return comparable(original(key))
+
+
+def _stem(key: str) -> str:
+    return PurePosixPath(_name(key)).stem

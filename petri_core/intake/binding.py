@@ -1,5 +1,6 @@
 """Binds sheet rows, outlines and marks to the photo that each first matches."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
@@ -18,6 +19,9 @@ from petri_core.storage.tables import Companion, Photo, SheetRow, Upload
 from petri_core.text import counted, listed
 
 LABEL_AREAS = ("labelled", "unlabelled")
+# YOLO keeps labels/train/a.txt for images/train/a.jpg, and other tools do the like.
+_LABELS_FOLDER = re.compile(r"/(labels?|annotations?)/(?!.*\b(labels?|annotations?)/)", re.I)
+_PHOTO_FOLDERS = ("images/", "photos/", "img/", "")
 ROWS_NAMED = 10
 ONE_UPLOAD = timedelta(days=3)
 
@@ -60,7 +64,7 @@ class _RowBinder:
         self._session, self._rows, self._companions = session, rows, companions
         self._areas, allowed = areas, {*areas, *LABEL_AREAS}
         self._photos = {u.id: u for u in uploads if u.kind == "photo" and u.area in allowed}
-        self._sheets = {u.key: u.sha256 for u in uploads if u.kind == "sheet" and u.latest}
+        self._sheets = {u.key: u.sha256 for u in uploads if u.kind != "photo" and u.latest}
         self._present = present
 
     @cached_property
@@ -144,13 +148,16 @@ def _bind_drawings(
 def _drawn_photo(
     index: PhotoIndex, key: str, drawing: dict[str, Any], companions: Collection[str]
 ) -> list[Upload]:
-    # YOLO keeps labels/train/a.txt for images/train/a.jpg.
-    mirrored = "/images/".join(key.rsplit("/labels/", 1))
-    stem = PurePosixPath(original(key)).stem
-    source = mirrored if not index.beside(key, stem) and index.beside(mirrored, stem) else key
     # Renaming a pair of files leaves the old name inside the drawing, so its own name goes first.
-    names = filter(None, [stem, PureWindowsPath(drawing["image_path"]).name])
-    return next(filter(None, (index.find(source, name, companions) for name in names)), [])
+    stem, named = PurePosixPath(original(key)).stem, drawing["image_path"]
+    names = list(filter(None, [stem, PureWindowsPath(named).name]))
+    if key.startswith("outlines/"):
+        return next(filter(None, (index.find(key, name, companions) for name in names)), [])
+    # Every set has a 1.jpg, so marks that come before their photo must not look any further.
+    folders = [key, *(_LABELS_FOLDER.sub(f"/{folder}", key) for folder in _PHOTO_FOLDERS)]
+    places = [(folder, name) for name in [*names, named or stem] for folder in folders]
+    found = next(filter(None, (index.beside(*place) for place in places)), [])
+    return [upload for upload in found if upload.key in companions] or found
 
 
 def _misfit(drawing: dict[str, Any], photo: Photo) -> str | None:

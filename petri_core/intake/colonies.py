@@ -17,7 +17,7 @@ from petri_core.text import listed
 
 PLATE, SEGMENT = "plate", "segment"
 # A folder named 3 may as well be the third batch of whole plates.
-LARGEST_SEGMENT = 512
+LARGEST_IN_A_NUMBER, LARGEST_SEGMENT, MOST_IN_A_SEGMENT = 512, 1024, 6
 NOTHING_KNOWN = (
     "It has no count. Add its boxes or points, or a number in a sheet of file and count "
     "(0 for an empty plate, TNTC for too many)."
@@ -104,7 +104,8 @@ class _Evidence:
         if (colonies := self._folder_count(photo)) is not None:
             if stated and stated.colonies is not None:
                 colonies = stated.colonies
-            return Tally(sha256=sha256, kind=SEGMENT, colonies=colonies), None
+            if colonies <= MOST_IN_A_SEGMENT:
+                return Tally(sha256=sha256, kind=SEGMENT, colonies=colonies), None
         cleared = all(upload.area != "colonies" for upload in self.uploads_of[sha256])
         return stated, None if stated or cleared else NOTHING_KNOWN
 
@@ -112,7 +113,9 @@ class _Evidence:
         filed = [upload for upload in self.uploads_of[photo.sha256] if upload.area == "colonies"]
         filed = [upload for upload in filed if upload.latest] or filed[-1:]
         folders = {basename(dirname(upload.key)) for upload in filed}
-        if max(photo.width, photo.height) > LARGEST_SEGMENT:
+        if (side := max(photo.width, photo.height)) > LARGEST_SEGMENT:
+            return None
+        if side > LARGEST_IN_A_NUMBER:
             folders = {folder for folder in folders if not folder.strip().isdigit()}
         counts = {segment_count(folder) for folder in folders} - {None}
         if len(counts) > 1:
@@ -125,6 +128,9 @@ def _marked(
     sha256: str, files: Sequence[Upload], stated: Tally | None, row: SheetRow | None
 ) -> tuple[Tally, str | None]:
     """The newest count wins. Marks that fall far from it are incomplete, and would teach wrong."""
+    # A copy of old marks under another name says nothing new.
+    first_key = {upload.sha256: upload.key for upload in reversed(files)}
+    files = [upload for upload in files if first_key[upload.sha256] == upload.key]
     latest = max(upload.first_seen_at for upload in files)
     together = {u.key: u.outline or {} for u in files if u.first_seen_at == latest}
     if len({marks["count"] for marks in together.values()}) > 1:

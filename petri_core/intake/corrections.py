@@ -85,7 +85,7 @@ def rename_class(lab: Lab, old: str, new: str, *, merge: bool = False) -> str:
         for upload, given in session.execute(
             answered.where(Upload.latest).order_by(Upload.id)
         ).all():
-            probabilities = renamed(given.probabilities, names)
+            probabilities = renamed(given.probabilities, names.spelt)
             if probabilities.keys() != given.probabilities.keys():
                 label = likeliest(probabilities)
                 changes = {"label": label, "confidence": probabilities[label]}

@@ -8,7 +8,9 @@ AREAS = ("labelled", "unlabelled", "outlines", "colonies")
 SHEETS = (".csv", ".tsv", ".xlsx", ".xlsm", ".json")
 LITTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "icon\r"}
 # What lies beside the boxes in a YOLO export, and says nothing of any one photo.
-_YOLO_EXTRAS = re.compile(r"(classes|readme.*)\.txt|notes\.json|.*\.(ya?ml|names|data|cache|md)")
+_YOLO_EXTRAS = re.compile(
+    r"(classes|readme.*|train|val|valid)\.txt|notes\.json|.*\.(ya?ml|names|labels|data|cache|md)"
+)
 _TWIN_MARK = re.compile(r"~[0-9a-f]{8}(?=(\.[^./]*)?$)")
 
 

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict, dataclass
-from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -99,7 +98,7 @@ def read_marks(file: Any) -> Marks:
 def _read_labelme(file: dict[str, Any]) -> Marks:
     _check_number(len(file["shapes"]))
     shapes, size = labelme.shapes_of(file)
-    image_path = PureWindowsPath(str(file.get("imagePath") or "")).as_posix().removeprefix(".")
+    image_path = str(file.get("imagePath") or "")
     flags = file["flags"] if isinstance(file.get("flags"), dict) else {}
     said = [flag for flag, on in flags.items() if on] + [shape.get("label") for shape in shapes]
     if any(bare(str(word)) in TOO_MANY_WORDS for word in said):

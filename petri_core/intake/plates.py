@@ -10,6 +10,8 @@ from pathlib import PurePosixPath
 from petri_core.intake.keys import original
 from petri_core.text import fold, tidy
 
+_ROBOFLOW = re.compile(r"(.+)\.rf\.[0-9a-f]{32}")
+
 
 @dataclass(frozen=True, order=True)
 class Sighting:
@@ -30,6 +32,13 @@ def id_from_name(key: str, pattern: str) -> str | None:
     """The pattern's first group, or else its whole match, in the name without its extension."""
     found = pattern and re.search(pattern, tidy(PurePosixPath(original(key)).stem))
     return (found[1] if found.groups() else found[0]) or None if found else None
+
+
+def altered_copies(photos: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Pairs, from hashes by key. Roboflow exports one photo several times, flipped or tinted."""
+    first: dict[str, str] = {}
+    names = ((_ROBOFLOW.match(key), sha256) for key, sha256 in photos.items() if ".rf." in key)
+    return [(first.setdefault(name[1], sha256), sha256) for name, sha256 in names if name]
 
 
 def group_plates(

@@ -19,7 +19,7 @@ from petri_core.intake.claims import (
 )
 from petri_core.intake.classes import ClassNames
 from petri_core.intake.colonies import settle_colonies
-from petri_core.intake.plates import Sighting, group_plates, id_from_name
+from petri_core.intake.plates import Sighting, altered_copies, group_plates, id_from_name
 from petri_core.settings import Settings
 from petri_core.storage.tables import Correction, Join, Photo, SheetRow, Upload
 from petri_core.text import fold, listed
@@ -54,6 +54,8 @@ class _Catalogue:
         self.corrections = session.scalars(select(Correction)).all()
         joins = session.scalars(select(Join).order_by(Join.strength.desc(), Join.one, Join.other))
         self.joins = [(join.one, join.other) for join in joins if settings.join_same_dishes]
+        kept = (u for u in self.uploads.values() if u.area != "unlabelled")
+        self.joins += altered_copies({u.key: u.sha256 for u in kept if u.sha256 in self.photos})
         self.uploads_of: dict[str, list[Upload]] = defaultdict(list)
         for upload in self.uploads.values():
             if upload.sha256 in self.photos and upload.area in LABEL_AREAS:

@@ -65,9 +65,11 @@ class Snapshot:
     def part(self, *splits: str) -> list[Example]:
         return [example for example in self.examples if example.split in splits]
 
-    @property
-    def teaches(self) -> bool:
-        return any(not example.only_counted for example in self.part(TRAIN))
+    def teaches(self, model: str) -> bool:
+        """Counts alone teach no counter, and segments only MicrobiaNet."""
+        useful = ("countable", SEGMENT) if model == "microbianet" else ("countable",)
+        lessons = (e for e in self.part(TRAIN) if e.label in useful and not e.only_counted)
+        return self.task != "count" or any(lessons)
 
     def shortfall(self) -> str | None:
         """Why nothing can be trained on it, if so."""

@@ -21,10 +21,13 @@ def read_count(text: str) -> int | None:
         return None
     if bare(text) in NO_GROWTH_WORDS:
         return 0
-    if re.fullmatch(r"[1-9]\d{0,2}[.,]000", text):
-        raise UnreadableError(f"{text} could be {text[:-4]} or {text[:-4]}000. Write one of those.")
-    if re.fullmatch(r"[1-9]\d{0,2}[., ']\d{3}", text):
+    if re.fullmatch(r"[1-9](,(?!000)|\d?[ '])\d{3}", text):
         text = re.sub(r"\D", "", text)
+    elif re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
+        raise UnreadableError(
+            f"In {text}, the mark could be for decimals or for thousands. Write a whole number "
+            "with no mark."
+        )
     whole = re.fullmatch(r"(\d{1,9})([.,]0*)?", text)
     if not whole or int(whole[1]) > MAX_COLONIES:
         raise UnreadableError(

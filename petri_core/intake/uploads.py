@@ -90,6 +90,8 @@ def record_files(
         upload.size, upload.stamp = file.entry.size, file.entry.stamp
         if upload.removed:  # its answers may come from models since withdrawn
             upload.rescore, upload.recount = bool(upload.prediction_id), bool(upload.count_id)
+        if upload.removed and upload.kind == "marks":  # it is put back for the photo of today
+            upload.outline, upload.first_seen_at = None, seen_at
         upload.removed, upload.unreadable = False, file.unreadable
         upload.outline = upload.outline or file.outline
         if file.sha256 and file.size:

@@ -105,8 +105,8 @@ def headline(lab: Lab, comparison: Comparison) -> str:
         score = comparison.scores[comparison.champion.version]
         return (
             f"{score.version} has a {METRICS[before.task].name} of {figure(score.value)} on "
-            f"{counted(score.held_out_plates, 'held-out plate')}. Nothing was trained: counts "
-            "alone can test a model, and it takes boxes or points to teach one."
+            f"{counted(score.held_out_plates, 'held-out plate')}. Nothing was trained: it "
+            "takes boxes or points to teach density, and those or segments to teach microbianet."
         )
     if comparison.challenger is None:
         stays = f", so {before.version} stays" if before.version else ""

@@ -16,7 +16,7 @@ from petri_core.reports.account import Account
 from petri_core.reports.night import headline, models_table
 from petri_core.reports.page.publish import keep_last_report
 from petri_core.storage.database import note, noted
-from petri_core.storage.tables import Champion, Fact, Model
+from petri_core.storage.tables import Champion, Fact, Model, Photo
 
 
 def givens(lab: Lab, task: str, chosen: Sequence[str], intake: Intake) -> str:
@@ -24,8 +24,9 @@ def givens(lab: Lab, task: str, chosen: Sequence[str], intake: Intake) -> str:
     with lab.db.reading() as session:
         catalogue = session.get_one(Fact, "catalogue").noted_at.isoformat()
         finder = session.get_one(Champion, "dish").version if task != "dish" else None
+        copied = session.scalar(select(func.count()).where(Photo.copied))  # after the catalogue
     settings = lab.settings.model_dump(mode="json")
-    parts = catalogue, finder, settings, list(chosen), asdict(intake.problems)
+    parts = catalogue, copied, finder, settings, list(chosen), asdict(intake.problems)
     return fingerprint(package_version("petri"), *parts)
 
 

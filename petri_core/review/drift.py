@@ -69,7 +69,7 @@ class DriftWatch:
         )
         with lab.db.reading() as session:
             self._colours = [(label or "", colour) for label, colour in session.execute(learnt)]
-            self._mix = renamed(manifest.trust.answers, ClassNames(session))
+            self._mix = renamed(manifest.trust.answers, ClassNames(session).name)
 
     def warnings(self, plates: Sequence[Seen]) -> list[str]:
         coloured = [(plate.label, plate.colour) for plate in plates]

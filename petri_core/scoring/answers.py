@@ -1,7 +1,7 @@
 """From a model's opinion to the answer that people read, with the reasons to doubt it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from petri_core.intake.classes import ClassNames
@@ -27,11 +27,11 @@ class Answer:
     """Reasons joined by commas. None when it needs no review."""
 
 
-def renamed(probabilities: dict[str, float], names: ClassNames) -> dict[str, float]:
+def renamed(probabilities: dict[str, float], today: Callable[[str], str]) -> dict[str, float]:
     """Under today's class names. Classes that staff have merged add up."""
     merged: dict[str, float] = defaultdict(float)
     for name, probability in probabilities.items():
-        merged[names.name(name)] += probability
+        merged[today(name)] += probability
     return {name: round(probability, 6) for name, probability in merged.items()}
 
 
@@ -43,7 +43,7 @@ def answer(
     opinion: Opinion, names: ClassNames, flaws: Sequence[str], threshold: float | None
 ) -> Answer:
     """With no `threshold`, no confidence is known to be enough."""
-    probabilities = renamed(opinion.probabilities, names)
+    probabilities = renamed(opinion.probabilities, names.name)
     label = likeliest(probabilities)
     confidence = 0 if opinion.fits_no_class else probabilities[label]
     unsure = threshold is None or confidence < threshold

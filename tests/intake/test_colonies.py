@@ -77,7 +77,7 @@ def test_plates_with_counts_alone_are_all_held_out_until_they_get_marks(bench):
     assert [status[f"colonies/{name}.jpg"].split for name in "abcd"] == ["held_out"] * 3 + [None]
     assert "no count" in status["colonies/d.jpg"].problem
     assert "row 6: about 40 is not a count" in status["colonies/e.jpg"].problem
-    assert not bench.freeze("count").teaches
+    assert not bench.freeze("count").teaches("density")
 
     bench.put("colonies/a.txt", yolo(CIRCLES, SIZE))
     assert counts(bench)["a.jpg"] == 3
@@ -137,6 +137,7 @@ def test_segments_come_from_folders_and_from_microbia_s_list(bench):
     status, examples = bench.status(), bench.freeze("count").examples
     assert {key for key, row in status.items() if row.problem} == {"colonies/3/plate.jpg"}
     assert {(e.label, e.split) for e in examples} == {("segment", "train")}
+    assert [bench.freeze("count").teaches(m) for m in ("density", "microbianet")] == [False, True]
     (six,) = (example for example in examples if example.count == 6)
     assert six.colonies.marks == status["colonies/set/masks/x.png"].sha256
 
@@ -156,11 +157,64 @@ def test_a_count_sheet_and_a_label_sheet_never_take_each_other_s_photos(embedded
     assert counts(embedded) == {"gone": 7}
 
 
+def test_marks_that_come_first_wait_for_their_own_photo(embedded):
+    embedded.put("colonies/mon/1.jpg", photo(1))
+    embedded.put("colonies/mon/1.txt", yolo(CIRCLES, SIZE))
+    embedded.take_in()
+    embedded.put("colonies/tue/annotations/1.txt", yolo(CIRCLES[:1], SIZE))
+    assert "matches no photo" in embedded.status()["colonies/tue/annotations/1.txt"].problem
+    embedded.put("colonies/tue/1.jpg", photo(2))
+    assert [row.colony_count for _, row in sorted(embedded.status().items())] == [3, 1]
+
+    embedded.delete("colonies/mon/1.jpg", "colonies/mon/1.txt")
+    embedded.take_in()
+    embedded.put("colonies/mon/1.jpg", photo(3))
+    embedded.put("colonies/mon/1.txt", yolo(CIRCLES, SIZE))
+    assert embedded.status()["colonies/mon/1.jpg"].colony_count == 3
+
+
+def test_sets_with_the_same_names_keep_their_own_marks_and_an_old_one_undoes_nothing(
+    embedded, tmp_path
+):
+    def add(name, seed, colonies):
+        (images := tmp_path / name / "images").mkdir(parents=True, exist_ok=True)
+        (labels := tmp_path / name / "labels").mkdir(exist_ok=True)
+        (images / "1.jpg").write_bytes(photo(seed))
+        (labels / "1.txt").write_text(yolo(CIRCLES[:colonies], SIZE))
+        add_files(embedded.lab, "colonies", [labels, images])
+        return [row.colony_count for _, row in sorted(embedded.status().items())]
+
+    assert add("first", 1, 1) == [1]
+    assert add("corrected", 1, 2) == [2]
+    assert add("other", 2, 3) == [2, 3]
+    assert add("first", 1, 1) == [2, 3]
+
+
+def test_roboflow_s_altered_copies_are_one_plate(embedded):
+    for seed in range(4):
+        embedded.put(f"colonies/train/{seed // 2}_jpg.rf.{seed:032x}.jpg", photo(seed))
+    plates = [row.plate for _, row in sorted(embedded.status().items())]
+    assert plates[0] == plates[1] != plates[2] == plates[3]
+
+
+def test_a_list_of_segments_that_goes_bad_stops_nothing_else(embedded):
+    for kind in ("1 Colony", "Lots"):
+        embedded.put("colonies/segments/x.png", crop(1))
+        embedded.put("colonies/enumeration_segments.json", microbia({"x": kind}))
+        embedded.take_in()
+    embedded.put("labelled/a.jpg", photo(1))
+    embedded.sheet("labelled/labels.csv", {"a.jpg": "red"})
+    embedded.put("colonies/n.csv", "file,count\nx.png,1")
+    status = embedded.status()
+    assert status["labelled/a.jpg"].label == "red"
+    assert "the type 'Lots'" in status["colonies/enumeration_segments.json"].problem
+
+
 @pytest.mark.parametrize(
     ("cells", "count"),
     [
         (["12", " 12 ", "12.0", "12,00", "012"], 12),
-        (["1200", "1,200", "1.200", "1 200"], 1200),
+        (["1200", "1,200", "1 200"], 1200),
         (["0", "NG", "No growth"], 0),
         (["TNTC", "t.n.t.c.", "Too many", "too_many", "-1", ">300", "> 250", "300+", "lawn"], None),
     ],
@@ -169,7 +223,9 @@ def test_counts_are_read_as_people_type_them(cells, count):
     assert [read_count(cell) for cell in cells] == [count] * len(cells)
 
 
-@pytest.mark.parametrize("cell", ["12.5", "-3", "1e3", "12.000", "<1", ">5", "99999999", "n/a"])
+@pytest.mark.parametrize(
+    "cell", ["12.5", "-3", "1e3", "1,000", "18.667", "<1", ">5", "99999999", "n/a"]
+)
 def test_what_is_no_plain_count_is_refused(cell):
     with pytest.raises(UnreadableError, match="Write"):
         read_count(cell)

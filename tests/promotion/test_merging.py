@@ -1,7 +1,7 @@
 import pytest
 
 from petri_core.errors import PetriError
-from petri_core.intake.corrections import correct_label
+from petri_core.intake.corrections import correct_label, rename_class
 from tests.support.bench import as_dict, photo
 
 MERGED = '[merge_classes]\n"Twins" = ["left", "RIGHT"]'
@@ -11,6 +11,7 @@ def test_merging_alone_wins_nothing_and_can_be_undone(bench):
     bench.upload("labelled", red=10)
     for seed in range(30):  # one look under two names
         bench.put(f"labelled/{('left', 'right')[seed % 2]}/{seed}.jpg", photo(seed))
+    (early,) = bench.upload("unlabelled", cream=1)
     bench.retrain()
     champion, labels = bench.champion(), bench.labels()
     scores = "SELECT macro_f1 FROM model_scores WHERE is_champion"
@@ -24,9 +25,11 @@ def test_merging_alone_wins_nothing_and_can_be_undone(bench):
     assert (row.label, set(as_dict(row.probabilities))) == ("Twins", {"Twins", "red"})
     assert bench.labels().items() >= labels.items()
     correct_label(bench.lab, "left/0.jpg", "right", new_class=False, by="test")
+    rename_class(bench.lab, "red", "Red")
+    assert set(as_dict(bench.predictions()[early].probabilities)) == {"left", "right", "Red"}
 
     bench.configure("")
-    assert {example.label for example in bench.freeze().examples} == {"left", "right", "red"}
+    assert {example.label for example in bench.freeze().examples} == {"left", "right", "Red"}
     assert bench.labels()["labelled/left/0.jpg"] == "right"
 
 

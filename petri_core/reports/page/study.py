@@ -42,7 +42,7 @@ class Study:
 
     @cached_property
     def chances(self) -> list[dict[str, float]]:
-        return [renamed(opinion.probabilities, self.night.names) for opinion in self._opinions]
+        return [renamed(opinion.probabilities, self.night.names.name) for opinion in self._opinions]
 
     def mistakes(self) -> Figure:
         night = self.night

@@ -111,7 +111,8 @@ def _validated(study: Study) -> Tangles:
     examples = [e for e in night.snapshot.part(VALIDATION) if e.sha256 in manifest.validation]
     chances = [
         renamed(
-            dict(zip(manifest.classes, manifest.validation[e.sha256], strict=True)), night.names
+            dict(zip(manifest.classes, manifest.validation[e.sha256], strict=True)),
+            night.names.name,
         )
         for e in examples
     ]
