@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from scipy.spatial import cKDTree
 from torch import Tensor
 
 from petri_core.counting.counts import UNCOUNTABLE, Count
@@ -12,8 +14,10 @@ from petri_core.counting.density_survey import Survey, survey
 from petri_core.counting.shot import Shot
 from petri_core.models.hardware import best_device
 
-# Shares of the dish under confluent growth.
-_LAWN, _PATCH = 0.2, 0.04
+# Shares of the dish under confluent growth. The more distinct colonies lie beside it, the more
+# of it a count can bear.
+_PATCH = 0.04
+_LAWN_BY_COUNT = (0, 130), (0.07, 0.4)
 _DOUBT = 0.15  # a peak this near the threshold could have gone either way
 
 
@@ -21,21 +25,33 @@ class DensityCounter:
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         self._network = DensityNetwork.of(weights).eval()
         self._network.to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._threshold, self._most = float(self._network.threshold), float(self._network.most)
+        self._threshold = float(self._network.threshold)
+        self._most = float(self._network.most)
+        self._most_touching = float(self._network.most_touching)
 
     def count(self, shot: Shot) -> Count:
-        return judge(survey(self._network, shot), self._threshold, self._most)
+        return self.judge(survey(self._network, shot), shot.height / shot.width)
+
+    def judge(self, seen: Survey, aspect: float) -> Count:
+        """`aspect` is the photo's height over its width."""
+        heights = seen.peaks[:, 3]
+        marks = seen.peaks[heights >= self._threshold]
+        marks[:, 3] = 1
+        count = len(marks)
+        lawn = bool(seen.confluent > np.interp(count, *_LAWN_BY_COUNT))
+        merged = count > self._most_touching and _touching(marks, aspect) > 0.5
+        doubtful = np.count_nonzero(np.abs(heights - self._threshold) < _DOUBT)
+        return Count(
+            marks,
+            too_many=lawn or count > self._most or merged,
+            unsure=bool(
+                seen.confluent > _PATCH or count > UNCOUNTABLE or doubtful > 2 + 0.1 * count
+            ),
+        )
 
 
-def judge(seen: Survey, threshold: float, most: float) -> Count:
-    heights = seen.peaks[:, 3]
-    marks = seen.peaks[heights >= threshold]
-    marks[:, 3] = 1
-    doubtful = np.count_nonzero(np.abs(heights - threshold) < _DOUBT)
-    return Count(
-        marks,
-        too_many=seen.confluent > _LAWN or len(marks) > most,
-        unsure=bool(
-            seen.confluent > _PATCH or len(marks) > UNCOUNTABLE or doubtful > 2 + 0.1 * len(marks)
-        ),
-    )
+def _touching(marks: NDArray[np.float32], aspect: float) -> float:
+    """The share of colonies that touch their nearest neighbour."""
+    centres = marks[:, :2] * (1, aspect)
+    away, nearest = cKDTree(centres).query(centres, k=2)
+    return float(np.mean(away[:, 1] < marks[:, 2] + marks[nearest[:, 1], 2]))

@@ -53,7 +53,7 @@ def agreement(plates: Sequence[Marked], surveys: Sequence[Survey], threshold: fl
 
 
 def fit_limits(network: DensityNetwork, plates: Sequence[Marked]) -> None:
-    """Set the network's `threshold` and `most` to what these plates show."""
+    """Set the network's threshold and limits to what these plates show."""
     heights = [survey(network, plate.shot).peaks[:, 3] for plate in plates]
     counts = np.array([(height[:, None] >= _THRESHOLDS).sum(axis=0) for height in heights])
     truths = np.array([len(plate.colonies) for plate in plates])
@@ -70,3 +70,4 @@ def fit_limits(network: DensityNetwork, plates: Sequence[Marked]) -> None:
     given_up = counts[~countable & (counts[:, best] > counted), best]
     most = float(np.sqrt(counted * given_up.min())) if len(given_up) else float(network.most)
     network.most.fill_(max(most, 1.1 * counted))
+    network.most_touching.clamp_(min=1.5 * counted)

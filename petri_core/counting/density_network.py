@@ -55,6 +55,8 @@ class DensityNetwork(Trainable):
     """The height from which a peak is a colony."""
     most: Tensor
     """The count above which a plate is too many."""
+    most_touching: Tensor
+    """The same, where most colonies touch another."""
 
     def __init__(self, *, normalised: bool = False, rate: float = 0.0) -> None:
         super().__init__()
@@ -74,8 +76,9 @@ class DensityNetwork(Trainable):
         self.head = nn.Conv2d(_WIDTHS[1], CONFLUENCE + 1, 3, padding=1)
         nn.init.normal_(self.head.weight, std=0.005)
         self.head.bias = nn.Parameter(torch.tensor([-5.0] * STRIDE**2 + [2.0, -3.0]))
-        self.register_buffer("threshold", torch.tensor(0.4))
+        self.register_buffer("threshold", torch.tensor(0.35))
         self.register_buffer("most", torch.tensor(2000.0))
+        self.register_buffer("most_touching", torch.tensor(600.0))
         self.rate_groups = (RateGroup.of(rate, self),)
 
     @classmethod

@@ -10,12 +10,14 @@ from petri_core.counting.density_network import STRIDE, DensityNetwork
 from petri_core.counting.shot import Shot
 
 # Pixels across the dish.
-_FIRST, _FINEST = 1024, 4096
+_SMALL, _FIRST, _FINEST = 320, 1024, 4096
 _MOST_ENLARGED = 3
 # Radii in pixels. Under the first, touching colonies blur into one; over the second, a closer
 # look adds nothing, and soon no longer takes in the whole colony.
 _TINY, _LARGE = 3.5, 12
-_HINT = 0.25  # the height of a peak that is worth a closer look
+_PINPOINT = 0.003  # a radius over the dish's width: about 0.5 mm across on a 90 mm dish
+_SURE = 0.8
+_HINT = 0.3  # the height of a peak that is worth a closer look
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,10 @@ def survey(network: DensityNetwork, shot: Shot) -> Survey:
     confluence = maps.confluence[close.inside[::STRIDE, ::STRIDE]]
     confluent = float((confluence > 0.5).mean()) if confluence.size else 0.0
     peaks = maps.peaks(close.inside)
-    while confluent < 0.5 and (
-        across := closer_scale(shot, scales[-1], peaks[peaks[:, 3] > _HINT])
-    ):
+    while confluent < 0.5:
+        hints = _doubting_dust(peaks, scales[-1], fewest=0)
+        if not (across := closer_scale(shot, scales[-1], hints[hints[:, 3] > _HINT])):
+            break
         large, last = peaks[peaks[:, 2] > _LARGE], close
         close = shot.close_up(across)
         large[:, :3] = close.to_pixels(last.to_fractions(large[:, :3]))
@@ -46,12 +49,26 @@ def survey(network: DensityNetwork, shot: Shot) -> Survey:
         both = np.vstack([large, small[small[:, 2] < 1.4 * _LARGE * across / scales[-1]]])
         peaks = distinct(both[np.argsort(-both[:, 3], kind="stable")], 2.1)
         scales.append(across)
+    peaks = _doubting_dust(peaks, scales[-1], fewest=3)
     peaks[:, :3] = close.to_fractions(peaks[:, :3])
     return Survey(peaks, confluent, tuple(scales))
 
 
+def _doubting_dust(peaks: NDArray[np.float32], across: int, fewest: int) -> NDArray[np.float32]:
+    """Lower the pinpoints, unless the plate's sure colonies include their like.
+
+    The network sees a part of the plate at a time, and there a speck may pass for a colony.
+    """
+    pinpoint, sure = peaks[:, 2] < _PINPOINT * across, peaks[:, 3] > _SURE
+    if np.count_nonzero(pinpoint & sure) >= max(fewest, 0.15 * np.count_nonzero(sure)):
+        return peaks
+    lowered = peaks.copy()
+    lowered[pinpoint, 3] **= 3
+    return lowered[np.argsort(-lowered[:, 3], kind="stable")]
+
+
 def first_scale(shot: Shot) -> int:
-    return min(_FIRST, 2 * shot.across)
+    return min(_FIRST, max(2 * shot.across, min(_SMALL, _MOST_ENLARGED * shot.across)))
 
 
 def closer_scale(shot: Shot, across: int, colonies: NDArray[np.float32]) -> int | None:

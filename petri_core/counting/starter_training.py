@@ -28,10 +28,10 @@ from petri_core.training import checkpoints
 from petri_core.training.loop import teach
 from petri_core.training.plan import Regime
 
-STEPS = 40_000
-_EPOCHS, _BATCH, _SIDE = 20, 32, 384
+STEPS = 12_000
+_EPOCHS, _BATCH, _SIDE = 60, 40, 320
 # Drawing is slower than learning, so each window is kept for a while and seen several times.
-_FRESH, _STEPS_TO_A_DELIVERY, _KEPT = 16, 8, 6000
+_FRESH, _STEPS_TO_A_DELIVERY, _KEPT = 16, 14, 12_000
 
 
 class _Deliveries(Dataset[Tensor]):

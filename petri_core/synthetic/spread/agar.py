@@ -53,8 +53,13 @@ def pour(view: View, colour: Field) -> Field:
     picture = coloured(1 + depth, colour)
     if view.chance(0.4):
         picture += coloured(view.noise(view.radius * 0.6), view.rng.normal(0, 0.012, 3))
-    if view.chance(0.4):
-        shade(picture, blur(_texture(view), view.spread(0.3, 2)) * view.spread(0.008, 0.09))
+    for _ in range(view.chance(0.4) + view.chance(0.08)):
+        shade(picture, blur(_texture(view), view.spread(0.3, 3)) * view.spread(0.008, 0.11))
+    if view.chance(0.2):  # cloudy agar, and stains
+        cloud = view.noise(view.spread(15, 120)) + view.noise(view.spread(5, 30)) * view.between(
+            0, 0.5
+        )
+        picture += coloured(cloud, (1 + view.rng.normal(0, 0.7, 3)) * view.spread(0.002, 0.014))
     if view.chance(0.15):  # the edge of a card, a shadow or a lamp behind the dish
         edge = view.along(view.angle()) + view.noise(200) * view.spread(1, 40)
         shade(picture, ramp(edge / view.spread(2, 80)) * view.between(-0.35, 0.25))

@@ -7,6 +7,7 @@ from petri_core.synthetic.spread.view import (
     Field,
     View,
     blur,
+    coloured,
     dot,
     paint,
     ramp,
@@ -15,19 +16,27 @@ from petri_core.synthetic.spread.view import (
     stroke,
 )
 
+_LAMPS = ((245, 245, 245), (255, 200, 130))
+
 
 def blemish(view: View, picture: Field, sky: Field) -> None:
-    if view.chance(0.22):
+    if view.chance(0.27):
         _bubbles(view, picture, sky)
     if view.chance(0.12):
         _condensation(view, picture, sky)
     for _ in range(view.pick((0, 1, 1, 2))):
         _dust(view, picture)
+    for _ in range(view.pick((0, 0, 1, 1, 2))):
+        _motes(view, picture)
     if view.chance(0.35):
         _scratches(view, picture)
     if view.chance(0.08):  # a rough surface that sparkles under a low lamp
-        sparks = ramp(view.noise(view.spread(1, 2.6)) - view.between(0.5, 2))
-        paint(picture, sparks * ramp(view.noise(200) + 0.6) * view.spread(0.1, 0.7), 0.95)
+        sparks = ramp(view.noise(view.spread(1, 4.5)) - view.between(0.5, 2))
+        paint(
+            picture,
+            sparks * ramp(view.noise(200) + 0.6) * view.spread(0.05, 0.7),
+            view.colour(_LAMPS),
+        )
     if view.chance(0.3):
         _glare(view, picture)
     if view.chance(0.04):
@@ -57,20 +66,26 @@ def _gloss(view: View, picture: Field, sky: Field, depth: Field, radii: Field) -
 
 def _bubbles(view: View, picture: Field, sky: Field) -> None:
     circles = []
-    for _ in range(view.some(1, 8 * view.area + 1)):
-        centre, radius = view.spot(), max(2.5, view.radius * view.spread(0.005, 0.045))
+    for _ in range(view.some(1, 12 * view.area + 1)):
+        centre, radius = view.spot(), max(2.5, view.radius * view.spread(0.004, 0.05))
         for _ in range(view.pick((1, 1, 1, 2, 4))):
             circles.append((centre, radius))
             angle, other = view.angle(), max(2.5, radius * view.between(0.4, 1.2))
             centre = centre + (radius + other) * np.array([np.cos(angle), np.sin(angle)])
             radius = other
     depth, radii = _domes(view, circles)
-    shade(picture, ramp(depth) * view.between(-0.12, 0.15))
+    shade(picture, ramp(depth) * view.between(-0.12, 0.15) * view.pick((1, 1, 3)))
     width, tone = 0.5 + radii * view.between(0.02, 0.13), view.pick((0.05, 0.05, 0.95))
     side = 1 + lamps.facing(view, *lamps.slopes(depth)) * view.between(0, 1.2)
     paint(picture, ramp(np.exp(-((depth / width) ** 2)) * side * view.between(0.3, 1)), tone)
     if view.chance(0.3):
         paint(picture, np.exp(-((depth / width - 2.5) ** 2)) * view.between(0.1, 0.6), 1 - tone)
+    if view.chance(0.4):  # each side mirrors the lamp
+        sparks = view.stencil()
+        for centre, radius in circles:
+            for at in view.rng.normal(0, 0.4, (view.some(1, 3), 2)).clip(-0.7, 0.7):
+                dot(sparks, centre + at * radius, radius * view.spread(0.08, 0.4))
+        paint(picture, share(sparks, view.spread(0.6, 2)), view.colour(_LAMPS) * 1.2)
     _gloss(view, picture, sky, depth, radii)
 
 
@@ -97,6 +112,25 @@ def _dust(view: View, picture: Field) -> None:
             stroke(stencil, path, view.spread(0.7, 2) * coarse, level)
     tone = view.pick((view.between(0, 0.25), view.between(0.7, 1)))
     paint(picture, share(stencil, view.spread(0.35, 0.9)) * view.between(0.25, 1), tone)
+
+
+def _motes(view: View, picture: Field) -> None:
+    """Round, soft and mostly faint: grit in the agar, and dust that is out of focus."""
+    size = view.spread(0.6, 1.7) * max(1, view.radius / 512) ** 0.6
+    many, most = view.spread(3, 3000) * view.area / size, view.spread(0.025, 0.28) / size**0.5
+    if view.chance(0.08):  # on the sensor
+        size, many, most = view.spread(3, 12), view.spread(1, 4), view.spread(0.008, 0.03)
+    motes = np.zeros((view.height, view.width), np.float32)
+    for spread in (size, size * view.between(1, 1.5)):
+        seeds, count = np.zeros_like(motes), int(many * (0.8 if spread == size else 0.2)) + 1
+        strength = view.rng.random(count) ** view.between(1, 4) * most * 2 * np.pi * spread**2
+        seeds.flat[view.rng.integers(seeds.size, size=count)] = strength
+        motes += blur(seeds, spread)
+    if view.chance(0.4):
+        motes *= ramp(view.noise(150) + 0.8)
+    tint = 1 + view.rng.normal(0, 0.2, 3)
+    lit = view.chance(0.85 if picture[::16, ::16].mean() < 0.42 else 0.25)
+    picture += coloured(motes, tint if lit else -tint)
 
 
 def _scratches(view: View, picture: Field) -> None:

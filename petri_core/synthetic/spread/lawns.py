@@ -43,7 +43,7 @@ def _lawn(view: View, size: float) -> tuple[Field, Field]:
 def _carpet(view: View, size: float) -> tuple[Field, Field]:
     """Colonies so many that they have run together."""
     size = min(size, view.radius * 0.015 + 1)
-    crowding = view.between(1.1, 3) * np.exp(view.noise(view.radius * 0.4) * 0.2)
+    crowding = view.between(1.4, 3.2) * np.exp(view.noise(view.radius * 0.4) * 0.2)
     seeds = view.rng.random(crowding.shape) < crowding / (math.pi * size**2)
     away = cv2.distanceTransform((~seeds).astype(np.uint8), cv2.DIST_L2, 5) / size
     return away < 1, blur((0.5 - np.minimum(away, 1)) * view.between(1.5, 4), 0.7)

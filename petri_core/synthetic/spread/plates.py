@@ -46,21 +46,26 @@ def draw_spread(
 def draw_window(seed: int | tuple[int, ...], side: int) -> Spread:
     """Part of any plate, at one of the scales that plates are counted at."""
     rng = np.random.default_rng(seed)
-    radius = 512 * (2 ** rng.uniform(-1.3, 1.7) if rng.random() < 0.35 else rng.uniform(0.9, 1.1))
+    radius = 512 * (2 ** rng.uniform(-1.6, 1.7) if rng.random() < 0.35 else rng.uniform(0.9, 1.1))
     away, angle = radius * math.sqrt(rng.uniform(0, 0.85)), rng.uniform(0, 2 * math.pi)
     centre = side / 2 + away * np.array([math.cos(angle), math.sin(angle)])
     view = View(rng, side, side, centre, radius)
-    lawn = view.chance(0.11)
+    lawn = view.chance(0.1)
     sown: list[tuple[float, Floats]] = []
     species = view.pick((0, 0, 1) if lawn else (0, 1, 1, 1, 1, 1, 1, 2, 2, 2, 3))
     sizes = [
-        view.spread(1.2, 4) if view.chance(0.13) else view.spread(3, 62) for _ in range(species)
+        view.spread(1.3, 4)
+        if view.chance(0.1)
+        else view.spread(3.3, 62)
+        if view.chance(0.7)
+        else view.spread(2.8, 14)
+        for _ in range(species)
     ]
     for size in sorted((min(size, 0.14 * radius) for size in sizes), reverse=True):
         # Up to so many that they would cover half of the window.
-        most = min(420 * view.area, 0.6 * (side + 2 * size) ** 2 / (math.pi * size**2)) / species
+        most = min(520 * view.area, 0.7 * (side + 2 * size) ** 2 / (math.pi * size**2)) / species
         count = (
-            view.some(max(1, most / 5), most + 1) if view.chance(0.4) else view.some(2, most + 2)
+            view.some(max(1, most / 5), most + 1) if view.chance(0.45) else view.some(2, most + 2)
         )
         taken = np.vstack([np.empty((0, 3)), *(circles for _, circles in sown)])
         sown.append((size, apart(scatter(view, size, count + 6 * (size < 2.5)), taken)))
@@ -86,7 +91,7 @@ def _draw(
         discs = np.array([view.spot() for _ in range(view.some(1, 3))])
     if lawn:
         growth, confluent = lawns.spread_lawn(view, discs, whole=whole)
-        paint_growth(view, picture, colour, sky, growth)
+        paint_growth(view, picture, colour, sky, growth, lawn=True)
     colonies = [np.empty((0, 3))]
     for size, circles in sown:
         column, row = np.clip(circles[:, :2], 0, (view.width - 1, view.height - 1)).astype(int).T

@@ -34,13 +34,13 @@ def scatter(view: View, radius: float, count: int) -> Floats:
     radii = radius * np.exp(rng.normal(0, view.spread(0.04, 0.3), count).clip(-0.7, 0.45))
     if view.chance(0.35):  # latecomers
         late = rng.random(count) < view.between(0.03, 0.3)
-        radii[late] = np.maximum(radii[late] * rng.uniform(0.2, 0.7, late.sum()), min(radius, 2))
-    circles = np.column_stack([points, np.maximum(radii, 1)])
+        radii[late] = np.maximum(radii[late] * rng.uniform(0.2, 0.7, late.sum()), min(radius, 2.8))
+    circles = np.column_stack([points, np.maximum(radii, 1.1)])
     circles = circles[view.reach_of(*points.T) < view.floor - 0.15 * radii / view.radius]
     if len(circles) > 1:  # neighbours share their food
         tree = cKDTree(circles[:, :2])
         near = tree.query_ball_point(circles[:, :2], 2.5 * radius, return_length=True)
-        circles[:, 2] = np.maximum(circles[:, 2] * near ** -view.between(0, 0.2), 1)
+        circles[:, 2] = np.maximum(circles[:, 2] * near ** -view.between(0, 0.2), 1.1)
     return apart(circles, np.empty((0, 3)))
 
 

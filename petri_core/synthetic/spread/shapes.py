@@ -33,7 +33,8 @@ def shape_colonies(view: View, circles: Floats, usual: float) -> Growth:
 
     lobed = view.spread(0.02, 0.11) if view.chance(0.3) else view.spread(0.003, 0.025)
     edges = 1 + _waves(view, len(circles), view.between(0.6, 1.8)) * lobed
-    rays = np.tanh(_waves(view, len(circles), view.pick((0.2, 1.3, 1.6))) * 4)
+    rays = _waves(view, len(circles), view.pick((0.2, 1.3, 2.0, 3.0)), lowest=1)
+    rays = np.tanh((rays + rng.normal(0, 0.7, (len(circles), 1))) * 6)
     lenses = view.chance(0.07)  # under the surface of a pour plate
     oval = view.spread(0.01, 0.08)
     for (x, y, radius), edge, ray in zip(circles.tolist(), edges, rays, strict=True):
@@ -60,10 +61,10 @@ def shape_colonies(view: View, circles: Floats, usual: float) -> Growth:
     return Growth(fused, radii, vigour, pattern, seam, usual)
 
 
-def _waves(view: View, count: int, smoothness: float) -> Field:
+def _waves(view: View, count: int, smoothness: float, lowest: int = 2) -> Field:
     """(count, _BEARINGS): noise of unit deviation that closes on itself."""
     orders = np.arange(_BEARINGS // 2 + 1)
-    strength = (orders >= 2) * (orders < 36) * np.maximum(orders, 3.0) ** -smoothness
+    strength = (orders >= lowest) * (orders < 36) * np.maximum(orders, 3.0) ** -smoothness
     phases = view.rng.normal(size=(count, len(orders), 2)) @ (1, 1j)
     waves = np.fft.irfft(phases * strength) * _BEARINGS / 2 / np.linalg.norm(strength)
     return np.clip(waves, -2.5, 2.5).astype(np.float32)

@@ -17,19 +17,24 @@ _PIGMENTS = (
     (30, 110, 140),
     (50, 60, 150),
     (24, 22, 22),
+    (40, 36, 44),
+    (16, 100, 104),
     (110, 80, 50),
     (110, 130, 90),
 )
+_LUMA = (0.3, 0.59, 0.11)  # JPEG keeps little else of a small colony
 _DEPTHS = np.linspace(0, 1, 64, dtype=np.float32)
 
 
-def paint_growth(view: View, picture: Field, agar: Field, sky: Field, growth: Growth) -> None:
+def paint_growth(
+    view: View, picture: Field, agar: Field, sky: Field, growth: Growth, *, lawn: bool = False
+) -> None:
     depth, usual = ramp(growth.depth), growth.usual
-    soft = view.spread(0.1, 0.45) if view.chance(0.2) else view.spread(0.01, 0.1)
+    soft = view.spread(0.1, 0.6) if view.chance(0.22) else view.spread(0.01, 0.1)
     edge = np.maximum(growth.radius * soft, 1)
     cover = ramp(growth.depth * growth.radius / edge + 0.5)
     cover *= 1 - growth.seam**2 * (view.between(0, 0.6) if view.chance(0.5) else 0)
-    change = _contrast(view, agar, usual)
+    change = _contrast(view, agar, min(usual, 3.5) if lawn else usual)
     strength = float(np.abs(change).max())
 
     if view.chance(0.45 if agar[0] > 2 * agar[1] else 0.15):
@@ -72,16 +77,19 @@ def paint_growth(view: View, picture: Field, agar: Field, sky: Field, growth: Gr
 def _contrast(view: View, agar: Field, radius: float) -> Field:
     """The colony's colour less the agar's. Only a large colony may be very faint."""
     kind = view.rng.random()
-    if kind < (0.6 if agar.mean() < 0.5 else 0.25):
+    if kind < (0.6 if agar.mean() < 0.5 else 0.22):
         colour = view.colour(_CREAMS, 0.03) * view.between(0.75, 1.05)
-    elif kind < 0.8 and agar.mean() > 0.3:  # lit from behind
+    elif kind < 0.68 and agar.mean() > 0.3:  # lit from behind
         brown = np.array([view.between(0.3, 1), 1, view.spread(1, 4)])
-        colour = agar * np.exp(-brown * view.spread(0.1, 0.9))
+        colour = agar * np.exp(-brown * view.spread(0.1, 1.5))
     else:
         colour = view.colour(_PIGMENTS, 0.06)
     change = colour - agar
-    most, least = float(np.abs(change).max()) + 1e-6, 0.25 if view.plain else 0.016 + 0.17 / radius
-    wanted = view.spread(least, max(least, most)) if view.chance(0.5) else max(least, most)
+    most, least = (
+        float(0.4 * np.abs(change).max() + 0.6 * abs(change @ _LUMA)) + 1e-6,
+        0.25 if view.plain else 0.02 + 0.1 / radius + 0.55 / radius**2,
+    )
+    wanted = view.spread(least, max(least, most)) if view.chance(0.45) else max(least, most)
     return np.asarray(change * wanted / most, np.float32)
 
 
@@ -102,19 +110,19 @@ def _thickness(view: View) -> Field:
 def _second_colour(
     view: View, picture: Field, growth: Growth, cover: Field, first: Field, strength: float
 ) -> None:
-    if view.chance(0.7):
+    if view.chance(0.66):
         return
     colour = (
         view.colour(_PIGMENTS + _CREAMS) if view.chance(0.6) else first * view.between(0.5, 1.3)
     )
-    kind = view.rng.integers(4)
+    kind = view.pick((0, 0, 1, 2, 2, 2))
     if kind == 0:  # sectors, or furrows
         where = blur(ramp(growth.pattern), 0.6)
     elif kind == 1:  # some colonies only
         where = blur((growth.vigour > 0.3).astype(np.float32), 0.7)
     else:  # the centre
         where = ramp((growth.depth - view.between(0.1, 0.7)) * view.spread(1.5, 10))
-    paint(picture, where * cover * min(1, strength * view.between(0.7, 3)), colour)
+    paint(picture, where * cover * min(1, strength * view.between(0.7, 4)), colour)
 
 
 def _halo(

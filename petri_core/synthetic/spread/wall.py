@@ -69,6 +69,19 @@ def draw_wall(view: View, picture: Field) -> None:
             else:
                 stroke(stencil, view.wander(point, size * 6, 0.8, 6), size, view.some(90, 255))
         paint(picture, share(stencil, view.spread(0.5, 1.5)), view.pick((0.08, 0.6, 1.0)))
+    if view.chance(0.25):
+        _print_on_the_side(view, picture)
+
+
+def _print_on_the_side(view: View, picture: Field) -> None:
+    """Seen edge on, letters are smeared into blots."""
+    gap = 1 - view.floor
+    off = np.abs(view.reach - view.floor - gap * view.between(0.35, 0.75)) / (
+        gap * view.between(0.12, 0.3)
+    )
+    blots = view.noise(view.spread(3, 10)) - view.between(0, 0.8) - off**4
+    ink = ramp(blots * 3) * ramp(_round(view, 12) * 8 + 3) * view.between(0.4, 0.95)
+    paint(picture, blur(ink, 0.7), view.pick((0.06, 0.06, 0.95)))
 
 
 def _round_the_dish(view: View, inner: float, outer: float, count: int) -> Field:

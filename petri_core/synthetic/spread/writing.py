@@ -77,20 +77,22 @@ def _print(view: View, picture: Field) -> None:
 
 
 def _pen(view: View, picture: Field) -> None:
-    stencil, width = view.stencil(), view.radius * view.spread(0.004, 0.03)
+    stencil, width = view.stencil(), view.radius * view.spread(0.004, 0.045)
     for _ in range(view.some(1, 3)):
         start = view.spot()
         if view.chance(0.35):
             length = view.radius * view.spread(0.1, 2)
             stroke(stencil, view.wander(start, length, view.spread(0.01, 0.7), 40), width)
             continue
-        placing, letters = _placing(view, width * view.between(4, 12)), view.some(2, 9)
+        placing, letters = _placing(view, width * view.between(3, 12)), view.some(2, 9)
         for line in _text(view, letters):
             line = line + view.rng.normal(0, 0.25, line.shape) - (1.5 * letters, 0)
             for _ in range(2):  # Chaikin's corner cutting
                 cuts = np.stack([line[:-1] * 3 + line[1:], line[:-1] + line[1:] * 3], 1) / 4
                 line = np.vstack([line[:1], cuts.reshape(-1, 2), line[-1:]])
             stroke(stencil, start + line @ placing, width)
+            if view.chance(0.2):  # where the pen rested
+                dot(stencil, start + line[0] @ placing, width * view.between(0.5, 1))
     flow = ramp(view.between(0.3, 1.1) + view.noise(max(1.5, width)) * view.between(0, 0.2))
     ink = view.colour(_INKS) if view.chance(0.93) else 0.95
     paint(picture, share(stencil, view.spread(0.5, 3)) * flow, ink)
