@@ -53,8 +53,8 @@ def _bell(centre: float, deviation: float, length: int) -> tuple[slice, NDArray[
     return slice(start, stop), bell / bell.max()
 
 
-def drawn_lesson(seed: tuple[int, ...], side: int) -> NDArray[np.uint8]:
-    window = draw_window(seed, side)
+def drawn_lesson(seed: tuple[int, ...], side: int, lawns: float = 0.1) -> NDArray[np.uint8]:
+    window = draw_window(seed, side, lawns)
     return lesson(window.rgb, window.colonies, window.confluent)
 
 

@@ -27,13 +27,14 @@ _SIDE, _BATCH, _RATE = 256, 8, 2e-4
 _STEPS_AN_EPOCH = 100
 # Drawn windows keep alive what the lab's plates lack: lawns, bubbles, writing, other species.
 _DRAWN_SHARE, _DRAWN_WINDOWS = 0.25, 600
+_LAWNS = 0.4  # of those; every window of the lab's teaches that there is none
 # A plate is decoded once for several windows, which are shuffled with those of other plates.
 _WINDOWS_A_PLATE, _PLATES_AT_ONCE = 12, 32
 _MOST_JUDGED = 60  # plates that are validated on, and that the limits are fitted to
 
 
 def steps_for(plates: int, *, continuing: bool) -> int:
-    steps = min(6000, max(200, round(110 * math.sqrt(plates))))
+    steps = min(6000, max(200, round(70 * math.sqrt(plates))))
     return steps // 2 if continuing else steps
 
 
@@ -85,7 +86,7 @@ class _LabPlates:
         self.network: Trainable = self.learner
         self._start, self._training = start, training
         self._validation = _some([p for p in validation if not p.too_many], _MOST_JUDGED)
-        self._drawn = cache(partial(drawn_lesson, side=_SIDE))
+        self._drawn = cache(partial(drawn_lesson, side=_SIDE, lawns=_LAWNS))
         epochs = min(10, math.ceil(steps / _STEPS_AN_EPOCH))
         self.draws = math.ceil(steps / epochs) * _BATCH
         self.plan = Regime(

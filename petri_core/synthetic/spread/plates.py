@@ -43,14 +43,14 @@ def draw_spread(
     return _draw(view, sown, lawn=colonies is None, whole=True, clean=clean)
 
 
-def draw_window(seed: int | tuple[int, ...], side: int) -> Spread:
-    """Part of any plate, at one of the scales that plates are counted at."""
+def draw_window(seed: int | tuple[int, ...], side: int, lawns: float = 0.1) -> Spread:
+    """Part of any plate, at a scale that plates are counted at. `lawns` is the chance of one."""
     rng = np.random.default_rng(seed)
     radius = 512 * (2 ** rng.uniform(-1.6, 1.7) if rng.random() < 0.35 else rng.uniform(0.9, 1.1))
     away, angle = radius * math.sqrt(rng.uniform(0, 0.85)), rng.uniform(0, 2 * math.pi)
     centre = side / 2 + away * np.array([math.cos(angle), math.sin(angle)])
     view = View(rng, side, side, centre, radius)
-    lawn = view.chance(0.1)
+    lawn = view.chance(lawns)
     sown: list[tuple[float, Floats]] = []
     species = view.pick((0, 0, 1) if lawn else (0, 1, 1, 1, 1, 1, 1, 2, 2, 2, 3))
     sizes = [
