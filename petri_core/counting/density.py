@@ -18,7 +18,8 @@ from petri_core.models.hardware import best_device
 # of it a count can bear.
 _PATCH = 0.04
 _LAWN_BY_COUNT = (0, 130), (0.07, 0.4)
-_DOUBT = 0.15  # a peak this near the threshold could have gone either way
+# From so far under the threshold up to this height, a peak could have gone either way.
+_DOUBT, _CLEAR = 0.15, 0.75
 
 
 class DensityCounter:
@@ -40,13 +41,12 @@ class DensityCounter:
         count = len(marks)
         lawn = bool(seen.confluent > np.interp(count, *_LAWN_BY_COUNT))
         merged = count > self._most_touching and _touching(marks, aspect) > 0.5
-        doubtful = np.count_nonzero(np.abs(heights - self._threshold) < _DOUBT)
+        doubtful = np.count_nonzero((heights > self._threshold - _DOUBT) & (heights < _CLEAR))
+        shaky = bool(doubtful > min(6 + 0.1 * count, max(count, 1)))
         return Count(
             marks,
             too_many=lawn or count > self._most or merged,
-            unsure=bool(
-                seen.confluent > _PATCH or count > UNCOUNTABLE or doubtful > 2 + 0.1 * count
-            ),
+            unsure=seen.confluent > _PATCH or count > UNCOUNTABLE or shaky,
         )
 
 
