@@ -12,6 +12,7 @@ from PIL import Image
 from petri_core.counting.counts import count_error
 from petri_core.errors import PetriError
 from petri_core.promotion import registry
+from petri_core.promotion.evaluation import reproduces
 from petri_core.promotion.gate import judge_mean
 from petri_core.promotion.rules import GateRules
 from petri_core.scoring import local_counts
@@ -95,13 +96,11 @@ def test_one_setting_counts_every_plate_and_staff_can_review_the_doubtful(bench)
 
 
 def add_marked(bench, plates):
-    """A lab that counts only the colonies on the left, which the starter cannot know."""
+    """This lab's plates carry beads, which look like colonies. It marks only one in twelve."""
     for seed in range(plates):
         drawn = plate(100 + seed, 24)
-        rgb, circles = drawn.rgb.copy(), drawn.colonies
-        rgb[:, SIDE // 2 :] = rgb[:, SIDE // 2 :] * (0.35, 0.6, 1)  # under a blue filter
-        bench.put(f"colonies/{seed}.jpg", encoded(rgb, quality=92))
-        bench.put(f"colonies/{seed}.txt", yolo(circles[circles[:, 0] < SIDE / 2], (SIDE, SIDE)))
+        bench.put(f"colonies/{seed}.jpg", encoded(drawn.rgb, quality=92))
+        bench.put(f"colonies/{seed}.txt", yolo(drawn.colonies[:2], (SIDE, SIDE)))
 
 
 def test_a_labs_marks_make_a_new_champion_and_a_rollback_takes_its_counts_back(embedded):
@@ -113,14 +112,12 @@ def test_a_labs_marks_make_a_new_champion_and_a_rollback_takes_its_counts_back(e
     for name in ("kept", "cleared"):
         bench.put(f"unlabelled/{name}.jpg", jpeg(len(name), 20))
     bench.score()
-    account = bench.retrain("density", "microbianet", task="count")
+    account = bench.retrain(task="count")
     assert "density-v1 is the new champion. Mean absolute error" in account.headline, account.text()
     scores = dict(bench.sql("SELECT model_name, value FROM model_scores"))
     assert scores["density"] < scores["starter"]
-    assert "microbianet" in scores
-    assert "no champion" not in account.text()
     assert {row.model_version for row in counts(bench).values()} == {"density-v1"}
-    assert "nothing was trained" in bench.retrain("density", "microbianet", task="count").headline
+    assert "nothing was trained" in bench.retrain(task="count").headline
 
     bench.delete("unlabelled/cleared.jpg")
     registry.rollback(bench.lab, "count", by="test")
@@ -128,6 +125,9 @@ def test_a_labs_marks_make_a_new_champion_and_a_rollback_takes_its_counts_back(e
     rows = counts(bench)
     assert rows["kept.jpg"].model_version == "starter-1"
     assert (rows["cleared.jpg"].needs_review, rows["cleared.jpg"].in_bucket) == (True, False)
+
+    assert "microbianet-v2 was not promoted" in bench.retrain("microbianet", task="count").headline
+    assert reproduces(bench.lab, registry.find_model(bench.lab, "microbianet-v2"))
 
 
 def test_only_a_counter_can_be_asked_to_count(embedded, tmp_path):

@@ -90,7 +90,9 @@ def test_staff_retrain_keep_their_choice_and_steer_the_champion(site, submit, pa
 
 def test_staff_mend_labels_score_and_fetch_plates_to_review(site, submit):
     bench = site.bench
-    (plate,) = bench.upload("unlabelled", red=1)
+    bench.put(
+        plate := "unlabelled/red/again.jpg", bench.lab.bucket.read(bench.keys("labelled/red")[0])
+    )
     for seed in (10, 11):
         bench.put(f"labelled/Serratia/{seed}.jpg", photo(seed, 1))
     said(site, submit("score"), submit("correct-label", photo="Serratia/10.jpg", label="red"))

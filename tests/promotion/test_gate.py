@@ -9,6 +9,7 @@ from sklearn.metrics import f1_score
 from petri_core.promotion.gate import Answers, HeldOut, judge, judge_first, judge_mean
 from petri_core.promotion.metrics import macro_f1, plate_weights
 from petri_core.promotion.rules import GateRules
+from petri_core.tasks import METRICS
 
 RULES = GateRules()
 
@@ -143,6 +144,6 @@ def test_an_equally_good_challenger_wins_about_as_often_as_p_allows():
 
 
 def test_a_dish_finder_wins_by_its_mean_overlap():
-    assert judge_mean("Mask IoU", [*"123"], [0.9] * 3, [0.8] * 3, RULES).wins
-    assert not judge_mean("Mask IoU", [*"112"], [0.9] * 3, [0.8] * 3, RULES).wins
-    assert not judge_mean("Mask IoU", [*"123"], [0.8] * 3, [0.9] * 3, RULES).wins
+    assert judge_mean(METRICS["dish"], [*"123"], [0.9] * 3, [0.8] * 3, RULES).wins
+    assert not judge_mean(METRICS["dish"], [*"112"], [0.9] * 3, [0.8] * 3, RULES).wins
+    assert not judge_mean(METRICS["dish"], [*"123"], [0.8] * 3, [0.9] * 3, RULES).wins

@@ -130,9 +130,11 @@ def test_exports_keep_names_as_text_and_labels_read_back_unchanged(bench, tmp_pa
     bench.configure("[gate]\nmax_p = 1")
     bench.retrain()
     rename_class(bench.lab, "red", "@red")
-    for what in ("labels", "predictions", "labels"):
+    for what in ("labels", "predictions"):
         exports.export_table(bench.lab, what, tmp_path / "out" / f"{what}{suffix}")
-    assert len(list((tmp_path / "out").iterdir())) == 3
+    (begun := tmp_path / f"begun{suffix}").write_text("someone's work")
+    assert f"begun-2{suffix}" in exports.export_table(bench.lab, "labels", begun)
+    assert begun.read_text() == "someone's work"
     labels, answers = (
         (tmp_path / "out" / f"{n}{suffix}").read_bytes() for n in ("labels", "predictions")
     )
