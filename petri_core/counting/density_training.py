@@ -23,7 +23,7 @@ from petri_core.training.loop import teach
 from petri_core.training.plan import Regime
 from petri_core.training.progress import Outcome
 
-_SIDE, _BATCH, _RATE = 256, 8, 2e-4
+_SIDE, _BATCH, _RATE = 256, 8, 6e-5
 _STEPS_AN_EPOCH = 100
 # Drawn windows keep alive what the lab's plates lack: lawns, bubbles, writing, other species.
 _DRAWN_SHARE, _DRAWN_WINDOWS = 0.25, 600
