@@ -3,12 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
 # A hyphen at the end is a sign (Gram-), and a mark between digits is part of a number (1.5).
 _SEPARATOR = re.compile(r"(?<!\d)[._ ]|[._ ](?!\d)|(?<=[^\W\d])-(?=\w)")
 
 
+@lru_cache(4096)  # a few class names, each asked for once a photo
 def tidy(text: str) -> str:
     """Without the differences that nobody can see."""
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from petri_core.intake.snapshot import load_snapshot
+from petri_core.intake.snapshot import digest, load_snapshot
 from petri_core.lab import open_lab
 from petri_core.promotion.evaluation import reproduces
 from petri_core.promotion.registry import champion_model
@@ -42,6 +42,9 @@ def test_a_stored_home_opens_whole_and_goes_on_working(stored, way, request, hom
     champion = champion_model(bench.lab, "classify")
     assert reproduces(bench.lab, champion)
     assert load_snapshot(bench.lab, champion.snapshot).examples
+    for key in bench.keys("system/snapshots"):
+        snapshot = load_snapshot(bench.lab, key.split("/")[2])
+        assert digest(snapshot.examples) == snapshot.name
     (key,) = bench.upload("unlabelled", red=1)
     assert not bench.retrain().failed
     assert bench.predictions()[key].status == "scored"
