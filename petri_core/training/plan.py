@@ -9,7 +9,7 @@ from petri_core.errors import PetriError
 PAPER_DRAWS_PER_CLASS = 500
 PAPER_DRAWS_PER_PHOTO = 8000 / 3756
 FEWEST_STEPS_AN_EPOCH = 8
-TOP_UP_SHARE, TOP_UP_EPOCHS, FEWEST_STEPS_TO_CONTINUE = 6, 4, 80
+TOP_UP_SHARE, TOP_UP_EPOCHS, FEWEST_STEPS_TO_CONTINUE = 5, 4, 80
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,12 +177,13 @@ def continued(plan: AnyRegime) -> AnyRegime:
 def topped_up(plan: Plan, fresh_steps: int, classes: int) -> Plan:
     """`continued`, on a budget of steps that follows from what training afresh took.
 
-    It runs to its end, since the gain comes as the rates fall.
+    It runs to its end, since the gain comes as the rates fall. Mixing images pays only in long runs.
     """
     steps = min(fresh_steps - 1, max(FEWEST_STEPS_TO_CONTINUE, fresh_steps // TOP_UP_SHARE))
     epochs = max(1, min(TOP_UP_EPOCHS, steps))
     draws = max(1, steps // epochs * plan.batch_size // classes)
-    return replace(continued(plan), epochs=epochs, patience=epochs, draws_per_class=draws)
+    short = replace(continued(plan), epochs=epochs, patience=epochs, draws_per_class=draws)
+    return replace(short, cutmix=0, mixup=0)
 
 
 def draws_an_epoch(plan: Plan, photos: int, classes: int) -> int:
