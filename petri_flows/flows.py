@@ -24,7 +24,7 @@ from petri_core.reports.account import Account, figure
 from petri_core.reports.night import night_account, record_night, recording_failure
 from petri_core.reports.page.publish import publish_report
 from petri_core.review.joining import join_same_dishes
-from petri_core.scoring.round import score_round
+from petri_core.scoring.round import score_round, size_up
 from petri_core.tasks import METRICS, Task
 from petri_flows import children
 from petri_flows.helping import helpers
@@ -68,7 +68,8 @@ def retrain(
             return Account("Another retrain is running, so this one was skipped.", idle=True)
         intake = step(take_in)(lab)
         if not from_scratch and (same := step(quiet.recall)(lab, task, chosen, intake)):
-            account = then_score(same)
+            waiting, *_ = step(size_up)(lab)
+            account = then_score(same) if waiting else same  # which would list the bucket again
         else:
             account = _learn(lab, task, chosen, from_scratch, intake)
         account.notes += kept

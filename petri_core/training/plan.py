@@ -177,7 +177,7 @@ def continued(plan: AnyRegime) -> AnyRegime:
 def topped_up(plan: Plan, fresh_steps: int, classes: int) -> Plan:
     """`continued`, on a budget of steps that follows from what training afresh took.
 
-    It runs to its end, since the gain comes as the rates fall. Mixing images pays only in long runs.
+    It runs to its end, since the gain comes as the rates fall. Mixing pays only in long runs.
     """
     steps = min(fresh_steps - 1, max(FEWEST_STEPS_TO_CONTINUE, fresh_steps // TOP_UP_SHARE))
     epochs = max(1, min(TOP_UP_EPOCHS, steps))
