@@ -22,7 +22,9 @@ def load_scorer(member: Member, classes: int, data: bytes) -> Callable[[Features
     if member.head == "network":
         from petri_core.models.weights import load_head
 
-        return partial(network_scores, load_head(member.encoding, classes, data), sure_lead=member.sure_lead)
+        return partial(
+            network_scores, load_head(member.encoding, classes, data), sure_lead=member.sure_lead
+        )
     return partial(linear_scores if member.head == "linear" else svm_scores, load(data))
 
 
