@@ -14,7 +14,7 @@ from petri_core.candidates.orders import Candidate, Order, order_wave
 from petri_core.candidates.preparing import prepare
 from petri_core.candidates.usual import keep_choice, usual_models
 from petri_core.intake.catalogue import Intake, take_in
-from petri_core.intake.snapshot import Snapshot, freeze, load_snapshot
+from petri_core.intake.snapshot import Snapshot, current_examples, freeze, load_snapshot
 from petri_core.lab import Lab, open_lab
 from petri_core.promotion.comparison import compare, promote_winner
 from petri_core.promotion.evaluation import evaluate
@@ -50,7 +50,7 @@ def retrain(
             finds the dish in a photo, from the outlines under outlines/. "count" trains the one
             that counts colonies, from the boxes, points and segments under colonies/.
         models: The kinds of model to try. Leave it empty for the lab's usual ones. dinov2-probe
-            takes minutes; the others need a graphics card or many hours.
+            and density take minutes; the others need a graphics card or many hours.
         every_night: Keep this choice of models for every night. With none chosen, nights go back
             to the default ones.
         from_scratch: Start from the beginning instead of from each model's last version. Slower,
@@ -82,14 +82,14 @@ def retrain(
 def _learn(
     lab: Lab, task: Task, chosen: Sequence[str], from_scratch: bool, intake: Intake
 ) -> Account:
+    if _is_unused(lab, task):
+        return Account(f"There are no labels for the task {task} to learn from.", idle=True)
     if task == "classify":
         with helpers(lab, "prepare", chosen) as call_helpers:
             step(prepare)(lab, chosen, call_helpers)
     step(join_same_dishes)(lab)
     given = step(quiet.givens)(lab, task, chosen, intake)
     snapshot = step(freeze)(lab, task)
-    if not snapshot.examples and _is_unused(lab, task):
-        return Account(f"There are no labels for the task {task} to learn from.", idle=True)
     comparison = None
     if not snapshot.shortfall():
         candidates = _train_all(lab, snapshot, list(filter(snapshot.teaches, chosen)), from_scratch)
@@ -104,7 +104,10 @@ def _learn(
 
 def _is_unused(lab: Lab, task: Task) -> bool:
     """A lab that only classifies, or only counts, is not asked every night for the other labels."""
-    return in_prefect() and on_schedule() and (task == "count" or lab.settings.count_colonies)
+    if not (in_prefect() and on_schedule() and (task == "count" or lab.settings.count_colonies)):
+        return False
+    with lab.db.reading() as session:
+        return not current_examples(session, task)
 
 
 def _train_all(

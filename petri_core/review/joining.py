@@ -36,6 +36,12 @@ def dishes(lab: Lab) -> PreparedCache:
 
 def join_same_dishes(lab: Lab) -> None:
     """Only photos that have not been looked at are matched, against all that have."""
+    # Another task's night must not take them for looked at before their joins have taken effect.
+    with lab.db.lock("joining"):
+        _join_new(lab)
+
+
+def _join_new(lab: Lab) -> None:
     plates = select(Tally.sha256).where(Tally.kind == PLATE)
     is_labelled = Photo.label.is_not(None) | Photo.sha256.in_(plates)
     labelled = select(Photo.sha256).where(is_labelled, Photo.copied)

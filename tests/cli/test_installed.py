@@ -1,5 +1,6 @@
 """petri as a user installs it: outside the checkout, with nothing of the checkout on its path."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import venv
 from pathlib import Path
 
 import pytest
+
+from tests.support.bench import photo
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -43,9 +46,15 @@ def test_installed_from_a_wheel_the_demo_plays_three_nights_in_a_home_of_its_own
     )
     _, first, second, third, rows = said.split("\n=== ")
     assert "v1 is the new champion" in first
+    assert "The report is reports/retrains/" in first
+    assert "It lacks some figures" not in said
     assert "v2 is the new champion" in second
     assert "nothing was trained" in third
     answers = [line.split() for line in rows.splitlines() if line.startswith("unlabelled/")]
     assert len(answers) == 10
     assert all(f"truly-{label}/" in key for key, label, *_ in answers)
     assert not home.exists()
+
+    (tmp_path / "plate.jpg").write_bytes(photo(1))
+    counted = subprocess.check_output([petri, "count", "plate.jpg", "--json"], cwd=tmp_path)
+    assert json.loads(counted)[0]["count"] > 0

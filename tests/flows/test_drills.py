@@ -172,6 +172,11 @@ def tidied(site):
     return run_id
 
 
+def test_the_counters_night_is_idle_in_a_lab_with_no_colony_labels(site):
+    run_id = site.api.start("retrain", {"tags": ["auto-scheduled"]}, task="count")
+    assert site.api.finish(run_id)["name"] == "Idle"
+
+
 def test_a_cancel_from_the_ui_stops_the_night_and_its_training(site):
     new_work(site)
     with held_at(site, "training") as run_id:
