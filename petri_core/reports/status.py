@@ -72,12 +72,14 @@ def status(lab: Lab) -> Account:
     account.to_do += dict.fromkeys([*(night.value["to_tell"] if night else []), *drift])
     if counting.get("failed"):
         account.to_do.append(f"The counter's last retrain failed. {counting['headline']}")
+    elif counting:
+        counts += f" Its last retrain: {counting['headline']}"
     account.notes += filter(None, [audit_sentence(lab)])
     nightly = usual_models(lab, "classify") or lab.settings.models
     account.notes += [
         f"Last retrain: {_when(night.noted_at)}. {night.value['headline']}"
         if night
-        else "No retrain has run yet.",
+        else "No retrain of the classifier has run yet.",
         f"Waiting to be scored: {counted(waiting, 'photo')}. To review: {to_review:,}."
         + (f" Last scoring: {_when(scoring.noted_at)}." if scoring else ""),
         f"Nightly models: {listed(nightly) or 'the default ones'}.",
