@@ -41,7 +41,7 @@ def marked_plates(
         light = replace(shot, pixels=partial(pixels, example.sha256))
         return Marked(light, colonies, too_many=example.count is None)
 
-    return in_threads(marked, [e for e in examples if e.label != SEGMENT and not e.only_counted])
+    return in_threads(marked, [e for e in examples if e.is_marked])
 
 
 def segments_of(photos: StoredPhotos, finder: Bundle, examples: Sequence[Example]) -> Segments:
@@ -57,7 +57,7 @@ def segments_of(photos: StoredPhotos, finder: Bundle, examples: Sequence[Example
             log.warning(f"The segment {example.sha256[:12]} is left out. {error}")
             return Segments.of([], [])
 
-    on_plates = [e for e in examples if e.label != SEGMENT and not e.only_counted]
+    on_plates = [e for e in examples if e.is_marked]
     alone = [example for example in examples if example.label == SEGMENT]
     parts = in_threads(labelled_segments, marked_plates(photos, finder, on_plates))
     parts += in_threads(loose, alone)

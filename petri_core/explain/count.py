@@ -15,9 +15,10 @@ from petri_core.explain.explanation import Explanation, Panel, Picture, Tile, ch
 from petri_core.explain.glow import LEGEND, glowing
 from petri_core.explain.methods import METHODS, MapName
 from petri_core.explain.segments import segment_maps
-from petri_core.explain.subjects import Subject, stored_models
+from petri_core.explain.subjects import Subject
 from petri_core.lab import Lab
 from petri_core.progress import Progress
+from petri_core.promotion.registry import stored_models
 from petri_core.promotion.store import load_bundle
 from petri_core.scoring.counter import Counted, PlateCounter
 from petri_core.storage.tables import Model

@@ -105,7 +105,7 @@ def _chart(panel: Panel) -> Chart:
     some = replace(panel, tiles=panel.tiles[:ROWS_IN_A_RUN])
     sheet = sheet_of(some, 700, across=1) if _is_large(panel) else sheet_of(some, 240)
     cut = f" These are the first {ROWS_IN_A_RUN}." * (len(panel.tiles) > ROWS_IN_A_RUN)
-    return Chart(panel.title, data_uri(to_jpeg(sheet, len(sheet))), panel.reading + cut)
+    return Chart(panel.title, data_uri(to_jpeg(sheet)), panel.reading + cut)
 
 
 def _is_folder(out: Path) -> bool:
@@ -117,4 +117,4 @@ def _is_large(panel: Panel) -> bool:
 
 
 def _uri(tile: Tile) -> str:
-    return data_uri(to_jpeg(tile.picture, len(tile.picture)))
+    return data_uri(to_jpeg(tile.picture))

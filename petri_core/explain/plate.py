@@ -22,11 +22,11 @@ from petri_core.lab import Lab
 from petri_core.models.bundle import Bundle, Encoding, Member, Recipe
 from petri_core.models.heads import Features
 from petri_core.prepare.photo import Preparer
-from petri_core.promotion.store import all_evidence, load_bundle
+from petri_core.promotion.store import load_bundle
 from petri_core.review.joining import dishes
 from petri_core.scoring.answers import answer
+from petri_core.scoring.batch import review_threshold
 from petri_core.scoring.classifier import Classifier, Extractor
-from petri_core.scoring.trust import threshold
 from petri_core.storage.tables import Model
 from petri_core.text import counted, listed
 
@@ -66,7 +66,7 @@ def explain_plate(
         return features[extractor.encoding]
 
     (opinion,) = classifier.opinions(extract)
-    enough = threshold(all_evidence(model, bundle), lab.settings.unreviewed_accuracy)
+    enough = review_threshold(lab, model, bundle)
     given = answer(opinion, class_names, prepared[classifier.recipes[0]].flaws, enough)
     target, dish = asked or given.label, prepared[natural]
     indices = [index for index, name in enumerate(classes) if name == target]

@@ -11,13 +11,14 @@ from safetensors.numpy import load
 from sqlalchemy import LargeBinary, func, select
 
 from petri_core.errors import DamagedBundleError
-from petri_core.explain.subjects import Subject, stored_models
+from petri_core.explain.subjects import Subject
 from petri_core.fingerprint import sha256
 from petri_core.intake.classes import ClassNames
 from petri_core.lab import Lab
 from petri_core.models.bundle import Bundle, Encoding, Member
 from petri_core.models.heads import Features
 from petri_core.prepare.photo import Preparer
+from petri_core.promotion.registry import stored_models
 from petri_core.promotion.store import load_bundle
 from petri_core.scoring.classifier import Extractor
 from petri_core.scoring.features import StoredPhotos

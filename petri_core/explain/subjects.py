@@ -74,12 +74,3 @@ def model_of(lab: Lab, task: str, version: str) -> Model:
     if model.pruned:
         raise PetriError(f"{model.version} was deleted as an old candidate. See `petri models`.")
     return model
-
-
-def stored_models(lab: Lab, task: str) -> list[Model]:
-    """Those that are fit to use, newest first."""
-    usable = select(Model).where(
-        Model.task == task, ~Model.pruned, ~Model.damaged, ~Model.withdrawn
-    )
-    with lab.db.reading() as session:
-        return list(session.scalars(usable.order_by(Model.number.desc())))

@@ -50,6 +50,11 @@ class Example:
         """A plate with a number and no marks: it can test a model, but teach none."""
         return bool(self.colonies and not self.colonies.marks and self.label != SEGMENT)
 
+    @property
+    def is_marked(self) -> bool:
+        """A whole plate with boxes or points."""
+        return bool(self.colonies and self.colonies.marks and self.label != SEGMENT)
+
     def stored(self) -> list[Any]:
         row = [self.sha256, self.label, self.plate, self.split, self.outline]
         return [*row, astuple(self.colonies)] if self.colonies else row

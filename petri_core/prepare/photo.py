@@ -66,7 +66,7 @@ class Preparer:
 
     def prepare(self, data: bytes, recipe: Recipe) -> PreparedPhoto:
         photo, dish = self.locate(data)
-        found: list[str] = [*flaws(photo.rgb, dish), *([] if dish else [NO_DISH])]
+        found = all_flaws(photo.rgb, dish)
         colour = agar_colour(photo.rgb, dish)
         height, width = photo.rgb.shape[:2]
         x0, y0, x1, y1 = dish.box(width, height) if dish else (0, 0, width, height)
@@ -75,6 +75,11 @@ class Preparer:
             photo = decode(data, math.ceil(min(width, height) * recipe.size / across))
         image = apply_recipe(recipe.name, photo.rgb, dish, recipe.size)
         return PreparedPhoto(image, dish, photo.width, photo.height, found, colour)
+
+
+def all_flaws(rgb: NDArray[np.uint8], dish: Dish | None) -> list[str]:
+    """Of the photo as the finder saw it."""
+    return [*flaws(rgb, dish), *([] if dish else [NO_DISH])]
 
 
 def prepare_to_store(

@@ -16,7 +16,7 @@ from petri_core.lab import Lab
 from petri_core.promotion.counts import count_errors
 from petri_core.promotion.evaluation import evaluate, gather_evidence, reproduces
 from petri_core.promotion.gate import Answers, HeldOut, Verdict, judge, judge_first, judge_mean
-from petri_core.promotion.registry import Reign, find_model, reign, settle
+from petri_core.promotion.registry import Reign, find_model, reign, settle, stored_models
 from petri_core.promotion.store import is_whole, mark_damaged
 from petri_core.storage.tables import Decision, Evaluation, Model
 from petri_core.tasks import BUILT_IN, METRICS
@@ -111,10 +111,7 @@ def _merit(model: Model) -> float:
 
 def _successor(lab: Lab, snapshot: Snapshot, challenger: Model, comparison: Comparison) -> Model:
     """For a damaged champion: tonight's challenger, unless a sound stored model beats it."""
-    sound = (Model.task == snapshot.task, ~Model.withdrawn, ~Model.damaged, ~Model.pruned)
-    with lab.db.reading() as session:
-        recent = session.scalars(select(Model).where(*sound).order_by(Model.number.desc())).all()
-    for model in recent[:STAND_INS]:
+    for model in stored_models(lab, snapshot.task)[:STAND_INS]:
         with suppress(DamagedBundleError):
             comparison.scores[model.version] = evaluate(lab, model, snapshot)
             if _verdict(lab, snapshot, model, challenger, comparison.scores).wins:

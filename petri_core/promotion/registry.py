@@ -64,6 +64,15 @@ def find_model(lab: Lab, version: str) -> Model:
     )
 
 
+def stored_models(lab: Lab, task: str) -> list[Model]:
+    """Those that are fit to use, newest first."""
+    usable = select(Model).where(
+        Model.task == task, ~Model.pruned, ~Model.damaged, ~Model.withdrawn
+    )
+    with lab.db.reading() as session:
+        return list(session.scalars(usable.order_by(Model.number.desc())))
+
+
 def settle(lab: Lab, compared_with: Reign, decision: Decision) -> bool:
     """Stores the gate's decision and acts on it, unless the champion changed in the meantime."""
     with lab.db.writing() as session:

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from importlib.metadata import version as package_version
 
 from sqlalchemy import func, select
+from sqlalchemy.orm import Session
 
 from petri_core.errors import DamagedBundleError
 from petri_core.fingerprint import fingerprint
@@ -53,7 +54,7 @@ def remember(lab: Lab, given: str, tonight: Account, comparison: Comparison | No
             f"quiet {before.task}",
             given=given,
             revision=before.revision,
-            newest=session.scalar(select(func.max(Model.number)).where(Model.task == before.task)),
+            newest=_newest_model(session, before.task),
             models={model.version: model.withdrawn for model in models if model},
             account=asdict(account),
         )
@@ -64,9 +65,8 @@ def recall(lab: Lab, task: str, chosen: Sequence[str], intake: Intake) -> Accoun
     given = givens(lab, task, chosen, intake)
     with lab.db.reading() as session:
         last = noted(session, f"quiet {task}")
-        newest = session.scalar(select(func.max(Model.number)).where(Model.task == task))
         today = {"given": given, "revision": session.get_one(Champion, task).revision}
-        if not (today | {"newest": newest}).items() <= last.items():
+        if not (today | {"newest": _newest_model(session, task)}).items() <= last.items():
             return None
         models = [session.get_one(Model, version) for version in last["models"]]
     if any(m.damaged or m.pruned or m.withdrawn != last["models"][m.version] for m in models):
@@ -78,3 +78,7 @@ def recall(lab: Lab, task: str, chosen: Sequence[str], intake: Intake) -> Accoun
         return None
     account = Account.from_dict(last["account"])
     return account if not lab.settings.report or keep_last_report(lab, account, task) else None
+
+
+def _newest_model(session: Session, task: str) -> int | None:
+    return session.scalar(select(func.max(Model.number)).where(Model.task == task))

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from petri_core.intake.classes import ClassNames
 from petri_core.intake.originals import MissingPhotoError
 from petri_core.lab import Lab
+from petri_core.models.bundle import Bundle
 from petri_core.promotion.store import all_evidence, load_bundle
 from petri_core.scoring.answers import Opinion, answer
 from petri_core.scoring.backlog import SCORABLE, Backlog, Recorder
@@ -54,7 +55,7 @@ def score_due(lab: Lab, since: int) -> Scoring:
         from petri_core.review.drift import check_drift
 
         scoring.drift = check_drift(lab)
-        scoring.all_reviewed = _threshold(lab, model) is None
+        scoring.all_reviewed = review_threshold(lab, model, load_bundle(lab, model)) is None
     with lab.db.writing() as session:
         scoring.waiting = session.scalar(select(func.count()).where(*SCORABLE, WAITING)) or 0
         if model:
@@ -84,11 +85,10 @@ def _summed_up(lab: Lab, since: int) -> Scoring:
     return scoring
 
 
-def _threshold(lab: Lab, model: Model) -> float | None:
+def review_threshold(lab: Lab, model: Model, bundle: Bundle) -> float | None:
     from petri_core.scoring.trust import threshold
 
-    evidence = all_evidence(model, load_bundle(lab, model))
-    return threshold(evidence, lab.settings.unreviewed_accuracy)
+    return threshold(all_evidence(model, bundle), lab.settings.unreviewed_accuracy)
 
 
 Results = dict[str, tuple[Opinion, list[str]]]
@@ -103,7 +103,7 @@ class _Scorer:
         bundle = load_bundle(lab, model)
         self._classifier = Classifier(bundle)
         self._photos = StoredPhotos(lab, bundle.read, cache_trained=False)
-        self._version, self._threshold = model.version, _threshold(lab, model)
+        self._version, self._threshold = model.version, review_threshold(lab, model, bundle)
 
     def __call__(self, uploads: Sequence[Upload]) -> Recorder:
         return partial(self._record, self._score(sorted({u.sha256 for u in uploads if u.sha256})))

@@ -7,13 +7,12 @@ from typing import TypeVar
 import torch
 from safetensors.torch import load
 
-from petri_core.checks.quality import flaws
 from petri_core.counting.counts import Count, Counter
 from petri_core.counting.shot import Shot
 from petri_core.models.bundle import Bundle
-from petri_core.prepare.photo import FINDING_SIDE, Preparer
+from petri_core.prepare.photo import FINDING_SIDE, Preparer, all_flaws
 from petri_core.progress import cores, in_threads
-from petri_core.scoring.reasons import NO_DISH, review_reason
+from petri_core.scoring.reasons import review_reason
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -36,9 +35,8 @@ class PlateCounter:
     def count(self, data: bytes) -> Counted:
         shot = self.preparer.shot(data)
         count = self.counter.count(shot)
-        found = flaws(shot.pixels(FINDING_SIDE), shot.dish)
-        reason = review_reason([*found, *([] if shot.dish else [NO_DISH])], unsure=count.unsure)
-        return Counted(shot, count, reason)
+        flaws = all_flaws(shot.pixels(FINDING_SIDE), shot.dish)
+        return Counted(shot, count, review_reason(flaws, unsure=count.unsure))
 
 
 def _counter(bundle: Bundle) -> Counter:

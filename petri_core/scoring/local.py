@@ -16,11 +16,11 @@ from petri_core.models.heads import Features
 from petri_core.prepare.photo import PreparedPhoto, Preparer, to_png
 from petri_core.progress import in_threads
 from petri_core.promotion.registry import champion_model
-from petri_core.promotion.store import all_evidence, load_bundle
+from petri_core.promotion.store import load_bundle
 from petri_core.scoring.answers import answer
+from petri_core.scoring.batch import review_threshold
 from petri_core.scoring.classifier import Classifier, Extractor
 from petri_core.scoring.files import photos_in, read_photo, write_beside
-from petri_core.scoring.trust import threshold
 from petri_core.storage.database import chunks
 
 BATCH = 64
@@ -42,7 +42,7 @@ def predict(lab: Lab, paths: Sequence[Path]) -> Iterator[dict[str, Any]]:
     with lab.db.reading() as session:
         names = ClassNames(session)
     preparer = Preparer(bundle.manifest.finder, bundle.read)
-    enough = threshold(all_evidence(model, bundle), lab.settings.unreviewed_accuracy)
+    enough = review_threshold(lab, model, bundle)
     for batch in _prepared(files, preparer, classifier.recipes):
         readable = [photo for photo in batch if not photo.problem]
         rows = iter(classifier.opinions(partial(_features, readable)) if readable else ())
