@@ -59,8 +59,9 @@ def explain(
         )
     from petri_core.explain import output
     from petri_core.explain.request import Request, explain_photo
-    from petri_core.explain.subjects import local_or_stored, model_of
+    from petri_core.explain.subjects import local_or_stored
     from petri_core.lab import open_lab
+    from petri_core.promotion.asked import model_of
 
     output.prepare_destination(out)
     lab = open_lab()

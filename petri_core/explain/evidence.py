@@ -1,9 +1,7 @@
 """Whether a classifier looks at the growth, or at the rim, where labs write the answer."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +19,7 @@ from petri_core.scoring.features import StoredPhotos
 from petri_core.scoring.reasons import NO_DISH
 from petri_core.storage.tables import Model
 from petri_core.text import counted
+from petri_core.turns import in_turns
 
 PROBE_PLATES = 16
 NETWORK_PLATES = 12  # each costs a backward pass too
@@ -32,10 +31,8 @@ PICTURES = 4
 @dataclass(frozen=True)
 class Sighting:
     example: Example
-    dish: NDArray[np.uint8]
-    """RGB, as the model sees it."""
     picture: NDArray[np.uint8]
-    """The same, under the heat of the model's own answer."""
+    """RGB, as the model sees it, under the heat of the model's own answer."""
     off_agar: float
     """The share of that heat which is on the rim or outside the dish."""
 
@@ -89,7 +86,7 @@ def where_evidence_lies(lab: Lab, model: Model, examples: Sequence[Example]) -> 
             if heat.any():
                 heats.append(heat_shares(heat, zones_of(cut_out)))
                 off_agar = float(1 - heats[-1][AGAR])
-                sightings.append(Sighting(sample[row], image, glowing(image, heat), off_agar))
+                sightings.append(Sighting(sample[row], glowing(image, heat), off_agar))
     if not sightings:
         raise PetriError("No dish was found in these photos, so the rim cannot be told from agar.")
     sightings.sort(key=lambda sighting: -sighting.off_agar)
@@ -102,7 +99,5 @@ def where_evidence_lies(lab: Lab, model: Model, examples: Sequence[Example]) -> 
 def _sample(examples: Sequence[Example], seed: int) -> list[Example]:
     """One photo a plate, with the classes taking turns."""
     order = np.random.default_rng(seed).permutation(len(examples))
-    by_class = defaultdict(list)
-    for example in {examples[row].plate: examples[row] for row in order}.values():
-        by_class[example.label].append(example)
-    return list(filter(None, chain.from_iterable(zip_longest(*by_class.values()))))
+    by_plate = {examples[row].plate: examples[row] for row in order}
+    return in_turns(by_plate.values(), lambda example: example.label)

@@ -1,19 +1,17 @@
 """An explanation as a page, as a picture, and as the account of a run."""
 
-import io
 import os
 from dataclasses import replace
 from pathlib import Path
-
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
-from PIL import Image
 
 from petri_core.errors import PetriError
 from petri_core.explain.explanation import Explanation, Panel, Tile, chance, review_notes
 from petri_core.explain.sheet import sheet_of, stacked
 from petri_core.fingerprint import sha256
 from petri_core.lab import Lab
-from petri_core.reports.account import Account, Chart, Table, one_line
+from petri_core.prepare.photo import to_png
+from petri_core.reports.account import Account, Chart, Table
+from petri_core.reports.page.html import templates
 from petri_core.reports.thumbnails import data_uri, to_jpeg
 from petri_core.scoring.files import write_beside
 from petri_core.storage.tables import now
@@ -59,15 +57,9 @@ def store(lab: Lab, explanation: Explanation) -> str:
 
 def as_page(explanation: Explanation) -> bytes:
     """One file with no script and nothing to fetch, in the report's style."""
-    packages = ("petri_core.explain", "petri_core.reports.page")
-    templates = Environment(
-        loader=ChoiceLoader([PackageLoader(package) for package in packages]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-    )
-    templates.filters |= {"line": one_line, "chance": chance, "uri": _uri}
-    template = templates.get_template("explanation.html")
+    pages = templates(__package__)
+    pages.filters |= {"chance": chance, "uri": _uri}
+    template = pages.get_template("explanation.html")
     return template.render(it=explanation, large=_is_large).encode(errors="replace")
 
 
@@ -75,9 +67,7 @@ def as_png(explanation: Explanation) -> bytes:
     """The pictures alone."""
     panels = [panel for panel in explanation.panels if panel.tiles]
     sheets = [sheet_of(panel, 1000 if _is_large(panel) else 320) for panel in panels]
-    data = io.BytesIO()
-    Image.fromarray(stacked(sheets)).save(data, "PNG", compress_level=3)
-    return data.getvalue()
+    return to_png(stacked(sheets))
 
 
 def as_account(explanation: Explanation) -> Account:

@@ -15,7 +15,7 @@ from petri_core.explain.members import MemberMaps
 from petri_core.explain.methods import DEFAULT_MAP, METHODS, MapName
 from petri_core.explain.similar import Neighbours, similar_plates
 from petri_core.explain.stages import NoMapError
-from petri_core.explain.subjects import Subject, key_of
+from petri_core.explain.subjects import Subject
 from petri_core.explain.zones import ZONES, heat_shares, zones_of
 from petri_core.intake.classes import ClassNames
 from petri_core.lab import Lab
@@ -23,6 +23,7 @@ from petri_core.models.bundle import Bundle, Encoding, Member, Recipe
 from petri_core.models.heads import Features
 from petri_core.prepare.photo import Preparer
 from petri_core.promotion.store import load_bundle
+from petri_core.reports.file_names import file_of
 from petri_core.review.joining import dishes
 from petri_core.scoring.answers import answer
 from petri_core.scoring.batch import review_threshold
@@ -174,7 +175,7 @@ def _similar(lab: Lab, found: Neighbours, version: str) -> tuple[Panel, list[dic
             f"plates, in the features of {whose}. A distance over 1 is no real likeness."
         )
     rows: list[dict[str, Any]] = [
-        {"file": key_of(lab, n.sha256), **vars(n), "distance": round(n.distance, 3)}
+        {"file": file_of(lab, n.sha256), **vars(n), "distance": round(n.distance, 3)}
         for n in found.nearest
     ]
     pictures = dishes(lab).images([neighbour.sha256 for neighbour in found.nearest])

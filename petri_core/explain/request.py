@@ -6,8 +6,9 @@ from typing import Literal
 from petri_core.errors import PetriError, UnreadableError
 from petri_core.explain.explanation import Explanation
 from petri_core.explain.methods import DEFAULT_MAP, SIMILAR, MapChoice, chosen
-from petri_core.explain.subjects import Subject, model_of
+from petri_core.explain.subjects import Subject
 from petri_core.lab import Lab
+from petri_core.promotion.asked import model_of
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,6 +30,15 @@ class Chart:
     legend: str
 
 
+@dataclass(frozen=True)
+class Check:
+    title: str
+    header: list[str]
+    rows: list[tuple[list[str], list[str]]]
+    """For the first of those found: the photos to show, and the cells."""
+    found: int
+
+
 @dataclass
 class Account:
     headline: str
@@ -44,8 +53,9 @@ class Account:
     idle: bool = False
 
     def __post_init__(self) -> None:
-        # Only for the run's artifact. As it is no field, it is not stored with the account.
+        # For the run's artifact and its report. Being no fields, they are not stored.
         self.charts: list[Chart] = []
+        self.checks: list[Check] = []
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Account":
@@ -76,8 +86,8 @@ class Account:
                 pictures = ["Dish", *(f"![dish]({uri})" for uri in table.pictures)]
                 lines = [[picture, *row] for picture, row in zip(pictures, lines, strict=True)]
             lines.insert(1, ["---"] * len(lines[0]))
-            blocks += [f"### {table.title}", "\n".join(f"| {' | '.join(row)} |" for row in lines)]
-            blocks += filter(None, [table.legend])
+            grid = "\n".join(f"| {' | '.join(row)} |" for row in lines)
+            blocks += filter(None, [f"### {escaped(table.title)}", grid, escaped(table.legend)])
         return "\n\n".join(blocks)
 
     def text(self) -> str:

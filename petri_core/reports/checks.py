@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 from sqlalchemy import select
 
@@ -12,7 +11,8 @@ from petri_core.fingerprint import fingerprint
 from petri_core.intake.snapshot import Snapshot
 from petri_core.lab import Lab
 from petri_core.promotion.store import load_bundle
-from petri_core.reports.account import Account, Table
+from petri_core.reports.account import Account, Check, Table
+from petri_core.reports.file_names import file_names
 from petri_core.review.joining import dishes
 from petri_core.storage.database import note, noted
 from petri_core.storage.tables import Model, Photo, Upload
@@ -28,40 +28,10 @@ WRONG_LABELS, JOINED, POOR_PHOTOS = (
 )
 
 
-@dataclass(frozen=True)
-class Check:
-    title: str
-    header: list[str]
-    rows: list[tuple[list[str], list[str]]]
-    """The photos to show, and the cells."""
-
-
-def find_checks(lab: Lab, snapshot: Snapshot, models: Sequence[Model]) -> list[Check]:
-    """Those that found something."""
-    keys = file_names(lab)
-    with lab.db.reading() as session:
-        named = set(session.scalars(select(Upload.sha256).where(Upload.plate_id != "")))
-        settled = set(
-            session.scalars(select(Photo.sha256).where(Photo.label_source == "correction"))
-        )
-    found = [
-        _wrong_labels(lab, snapshot, models, keys, settled),
-        _joined(snapshot, keys, named),
-        _poor_photos(lab, snapshot, keys),
-    ]
-    return [check for check in found if check.rows]
-
-
-def file_names(lab: Lab) -> dict[str, str]:
-    """For each photo, the key that staff know it by."""
-    uploads = select(Upload.sha256, Upload.key).order_by(Upload.removed.desc(), Upload.latest)
-    with lab.db.reading() as session:
-        return {sha256 or "": key for sha256, key in session.execute(uploads)}
-
-
 def add_checks(lab: Lab, account: Account, snapshot: Snapshot, models: Sequence[Model]) -> None:
     """Adds the first few of each kind to the account, and writes more of them to a sheet."""
-    checks = find_checks(lab, snapshot, models)
+    made = _wrong_labels(lab, snapshot, models), _joined(lab, snapshot), _poor_photos(lab, snapshot)
+    checks = account.checks = [check for check in made if check.found]
     with lab.db.reading() as session:
         written = noted(session, "checks").get("of")
     state = fingerprint([check.rows for check in checks])
@@ -73,7 +43,7 @@ def add_checks(lab: Lab, account: Account, snapshot: Snapshot, models: Sequence[
         return
     from petri_core.reports.thumbnails import data_uri, thumbnails
 
-    sizes = listed([f"{check.title.lower()} ({len(check.rows):,})" for check in checks])
+    sizes = listed([f"{check.title.lower()} ({check.found:,})" for check in checks])
     account.notes.append(f"Worth a look, with pictures in {KEY}: {sizes}.")
     for check in checks:
         photos, cells = zip(*check.rows[:IN_ARTIFACT], strict=True)
@@ -81,45 +51,51 @@ def add_checks(lab: Lab, account: Account, snapshot: Snapshot, models: Sequence[
         account.tables.append(Table(check.title, check.header, list(cells), pictures=pictures))
 
 
-def _wrong_labels(
-    lab: Lab, snapshot: Snapshot, models: Sequence[Model], keys: dict[str, str], settled: set[str]
-) -> Check:
+def _wrong_labels(lab: Lab, snapshot: Snapshot, models: Sequence[Model]) -> Check:
     labels = {example.sha256: example.label for example in snapshot.examples}
     suspects: list[tuple[str, str, float]] = []
     for model in models:
         with suppress(DamagedBundleError):
             suspects = suspects or load_bundle(lab, model).manifest.training.get("suspects", [])
+    corrected = select(Photo.sha256).where(Photo.label_source == "correction")
+    with lab.db.reading() as session:
+        settled = set(session.scalars(corrected))
+    found = [suspect for suspect in suspects if suspect[0] not in settled]
+    files = file_names(lab, [sha256 for sha256, *_ in found[:IN_SHEET]])
     rows = [
-        ([sha256], [keys[sha256], labels[sha256], suggestion, f"{chance:.0%}"])
-        for sha256, suggestion, chance in suspects
-        if sha256 not in settled
+        ([sha256], [files[sha256], labels[sha256], suggestion, f"{chance:.0%}"])
+        for sha256, suggestion, chance in found[:IN_SHEET]
     ]
-    return Check(WRONG_LABELS, ["Photo", "Labelled", "Looks like", "How sure"], rows)
+    return Check(WRONG_LABELS, ["Photo", "Labelled", "Looks like", "How sure"], rows, len(found))
 
 
-def _joined(snapshot: Snapshot, keys: dict[str, str], named: set[str | None]) -> Check:
+def _joined(lab: Lab, snapshot: Snapshot) -> Check:
     plates = defaultdict(list)
     for example in snapshot.examples:
         plates[example.plate].append(example.sha256)
+    has_id = select(Upload.id).where(Upload.sha256 == Photo.sha256, Upload.plate_id != "").exists()
+    with lab.db.reading() as session:
+        named = set(session.scalars(select(Photo.sha256).where(Photo.label.is_not(None), has_id)))
+    found = [photos for photos in plates.values() if photos[1:] and not named.issuperset(photos)]
+    files = file_names(lab, [sha256 for photos in found[:IN_SHEET] for sha256 in photos])
     rows = [
         (
             photos[:SIDE_BY_SIDE],
-            [counted(len(photos), "photo"), listed([keys[p] for p in photos], 4)],
+            [counted(len(photos), "photo"), listed([files[p] for p in photos], SIDE_BY_SIDE)],
         )
-        for photos in plates.values()
-        if len(photos) > 1 and not named.issuperset(photos)
+        for photos in found[:IN_SHEET]
     ]
-    return Check(JOINED, ["Plate", "Photos"], rows)
+    return Check(JOINED, ["Plate", "Photos"], rows, len(found))
 
 
-def _poor_photos(lab: Lab, snapshot: Snapshot, keys: dict[str, str]) -> Check:
+def _poor_photos(lab: Lab, snapshot: Snapshot) -> Check:
     flaws = dishes(lab).fill([example.sha256 for example in snapshot.examples])
+    found = sorted(sha256 for sha256 in flaws if flaws[sha256])
     rows = [
-        ([sha256], [keys[sha256], listed(found).replace("_", " ")])
-        for sha256, found in sorted(flaws.items())
-        if found
+        ([sha256], [file, listed(flaws[sha256]).replace("_", " ")])
+        for sha256, file in file_names(lab, found[:IN_SHEET]).items()
     ]
-    return Check(POOR_PHOTOS, ["Photo", "Flaw"], rows)
+    return Check(POOR_PHOTOS, ["Photo", "Flaw"], rows, len(found))
 
 
 def _write_sheet(lab: Lab, checks: Sequence[Check]) -> None:
@@ -133,7 +109,7 @@ def _write_sheet(lab: Lab, checks: Sequence[Check]) -> None:
 
     book = Workbook(write_only=True)
     for check in checks:
-        photos, cells = zip(*check.rows[:IN_SHEET], strict=True)
+        photos, cells = zip(*check.rows, strict=True)
         columns = {name: 60 if name.startswith("Photo") else 20 for name in check.header}
         add_pictured_sheet(book, check.title, columns, cells, thumbnails(lab, photos, SHEET_SIDE))
     lab.bucket.write(KEY, saved(book))

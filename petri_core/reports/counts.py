@@ -1,14 +1,13 @@
 """The day's counts as a sheet under reports/, in which staff can write their own."""
 
 from collections.abc import Sequence
-from datetime import date
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, Select, select
 
 from petri_core.lab import Lab
-from petri_core.reports.results import day_span
-from petri_core.storage.database import note, noted
+from petri_core.reports.days import on_the_clock, rewrite_days
 from petri_core.storage.tables import ColonyCount, Tally, Upload
 
 # It reads back as a sheet for colonies/. Only what staff write under `count` is taken for true.
@@ -30,33 +29,25 @@ TOO_MANY = "TNTC"
 
 def write_counts(lab: Lab) -> list[str]:
     """Rewrites the sheet of each day on which a photo arrived whose count has changed."""
-    zone = lab.settings.zone()
-    with lab.db.reading() as session:
-        written = noted(session, "counts").get("up_to", 0)
-        newest = session.scalar(select(func.max(ColonyCount.id))) or 0
-        changed = select(Upload.first_seen_at).join(ColonyCount).where(ColonyCount.id > written)
-        days = sorted({at.astimezone(zone).date() for at in session.scalars(changed.distinct())})
-    keys = [_write_day(lab, day) for day in days]
-    if keys:
-        with lab.db.writing() as session:
-            note(session, "counts", up_to=newest)
-    return keys
+    arrived = Upload.first_seen_at
 
+    def changed_after(written: int) -> Select[datetime]:
+        return select(arrived).join(ColonyCount).where(ColonyCount.id > written).distinct()
 
-def _write_day(lab: Lab, day: date) -> str:
-    from petri_core.reports.spreadsheet import to_xlsx
+    def rows(start: datetime, end: datetime) -> list[Sequence[Any]]:
+        return count_rows(lab, (arrived >= start) & (arrived < end))
 
-    start, end = day_span(day, lab.settings.zone())
-    rows = count_rows(lab, (Upload.first_seen_at >= start) & (Upload.first_seen_at < end))
-    lab.bucket.write(key := f"reports/counts/{day}.xlsx", to_xlsx(str(day), COLUMNS, rows))
-    return key
+    return rewrite_days(lab, "counts", ColonyCount.id, changed_after, COLUMNS, rows)
 
 
 def count_rows(lab: Lab, which: ColumnElement[bool]) -> list[Sequence[Any]]:
     """The newest count of each of those uploads, the ones that need review first."""
     zone = lab.settings.zone()
     counts = (
-        select(Upload, ColonyCount, Tally)
+        select(Upload.key, Upload.plate_id, Upload.sha256, ColonyCount.colonies)
+        .add_columns(ColonyCount.review_reason, ColonyCount.overlay)
+        .add_columns(ColonyCount.version, ColonyCount.counted_at)
+        .add_columns(Tally.kind.label("tallied"), Tally.colonies.label("confirmed"))
         .join(ColonyCount, ColonyCount.id == Upload.count_id)
         .outerjoin(Tally, Tally.sha256 == Upload.sha256)
         .where(which)
@@ -65,19 +56,19 @@ def count_rows(lab: Lab, which: ColumnElement[bool]) -> list[Sequence[Any]]:
     with lab.db.reading() as session:
         return [
             (
-                upload.key,
-                upload.plate_id,
-                _cell(count.colonies),
-                "yes" if count.review_reason else "no",
-                count.review_reason,
+                row.key,
+                row.plate_id,
+                _cell(row.colonies),
+                "yes" if row.review_reason else "no",
+                row.review_reason,
                 None,
-                tally and _cell(tally.colonies),
-                count.overlay,
-                count.version,
-                count.counted_at.astimezone(zone).replace(tzinfo=None, microsecond=0),
-                upload.sha256,
+                _cell(row.confirmed) if row.tallied else None,
+                row.overlay,
+                row.version,
+                on_the_clock(row.counted_at, zone),
+                row.sha256,
             )
-            for upload, count, tally in session.execute(counts)
+            for row in session.execute(counts)
         ]
 
 

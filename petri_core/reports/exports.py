@@ -20,6 +20,7 @@ LABEL_COLUMNS = {"file": 44, "label": 22, "plate_id": 16, "split": 12, "source":
 LABELS = """SELECT object_key, label, plate_id, split, label_source, sha256 FROM photo_status
 WHERE label IS NOT NULL AND (object_key LIKE 'labelled/%' OR object_key LIKE 'unlabelled/%')
 ORDER BY object_key"""
+MOST_ROWS = 2**20 - 1  # Excel's, under a header
 
 
 def export_table(lab: Lab, what: Literal["predictions", "labels", "counts"], out: Path) -> str:
@@ -33,6 +34,11 @@ def export_table(lab: Lab, what: Literal["predictions", "labels", "counts"], out
         columns, rows = counts.COLUMNS, counts.count_rows(lab, Upload.latest.is_(True))
     else:
         columns, rows = results.COLUMNS, results.answer_rows(lab, Upload.latest.is_(True))
+    if suffix == ".xlsx" and len(rows) > MOST_ROWS:
+        raise PetriError(
+            f"There are {len(rows):,} rows, and a sheet holds {MOST_ROWS:,}. "
+            "Give --out a name that ends in .csv."
+        )
     data = to_csv(list(columns), rows) if suffix == ".csv" else to_xlsx(what, columns, rows)
     rest = " Photos with no answer yet are left out; see `petri status`." * (what != "labels")
     return f"Wrote {counted(len(rows), 'row')} to {write_beside(out, data)}.{rest}"

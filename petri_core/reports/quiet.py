@@ -42,11 +42,9 @@ def remember(lab: Lab, given: str, tonight: Account, comparison: Comparison | No
         before = replace(before, model=comparison.challenger, revision=before.revision + 1)
     candidates = [replace(candidate, trained_now=False) for candidate in comparison.candidates]
     again = replace(comparison, before=before, candidates=candidates, decision=None)
-    account = replace(
-        tonight,
-        headline=headline(lab, again),
-        tables=[models_table(again), *tonight.tables[1:]],
-    )
+    settled = models_table(again)
+    tables = [settled if table.title == settled.title else table for table in tonight.tables]
+    account = replace(tonight, headline=headline(lab, again), tables=tables)
     models = [before.model, *(candidate.model for candidate in candidates)]
     with lab.db.writing() as session:
         note(

@@ -46,7 +46,7 @@ def scoring_account(
 ) -> Account:
     stranded = sorted({*scoring.stranded, *counting.stranded})
     idle = not (intake.read or scoring.labels or counting.counted or stranded)
-    sentences = [scoring_sentence(scoring)]
+    sentences = [_scoring_sentence(scoring)]
     if counting.counted:
         # A lab that only counts has no use for news of a classifier.
         sentences = [*sentences[: bool(scoring.version)], _counting_sentence(counting)]
@@ -76,7 +76,7 @@ def _counting_sentence(counting: Counting) -> str:
     )
 
 
-def scoring_sentence(scoring: Scoring) -> str:
+def _scoring_sentence(scoring: Scoring) -> str:
     if scoring.version is None and scoring.waiting:
         return (
             f"There is no champion yet; waiting to be scored: {counted(scoring.waiting, 'photo')}."

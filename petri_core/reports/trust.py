@@ -13,7 +13,8 @@ from petri_core.lab import Lab
 from petri_core.promotion.comparison import Comparison
 from petri_core.promotion.store import all_evidence, load_bundle
 from petri_core.reports.account import Account
-from petri_core.scoring.trust import plates_to_show, threshold
+from petri_core.scoring.batch import review_threshold
+from petri_core.scoring.trust import plates_to_show
 from petri_core.storage.tables import Evaluation, Model
 from petri_core.text import listed
 
@@ -34,18 +35,21 @@ def add_trust(
     lab: Lab, account: Account, champion: Model, snapshot: Snapshot, comparison: Comparison
 ) -> None:
     challenger, scores = comparison.challenger, comparison.scores
+    own = scores[champion.version]
     try:
-        reach = _reach(lab, champion, snapshot, scores[champion.version])
-        rival = challenger and _reach(lab, challenger, snapshot, scores[challenger.version])
+        reach = _reach(lab, champion, snapshot, own)
+        account.notes.append(_sentence(champion, reach, lab.settings.unreviewed_accuracy))
+        if not challenger or challenger.version == champion.version:
+            return
+        if scores[challenger.version].value < own.value:
+            return
+        rival = _reach(lab, challenger, snapshot, scores[challenger.version])
     except DamagedBundleError as error:
         account.alert(str(error))
         return
-    account.notes.append(_sentence(champion, reach, lab.settings.unreviewed_accuracy))
-    if not challenger or scores[challenger.version].value < scores[champion.version].value:
-        return
     # The gate goes by macro F1 alone, so these gains are for a person to take.
     advice = f"{challenger.version} scores no lower. To use it, run `promote`."
-    if rival and rival.share - reach.share >= WORTH_A_CHANGE:
+    if rival.share - reach.share >= WORTH_A_CHANGE:
         account.alert(
             f"{champion.version} sends {1 - reach.share:.0%} of plates to review, and "
             f"{challenger.version} would send {1 - rival.share:.0%}. {advice}"
@@ -61,9 +65,9 @@ def add_trust(
 
 
 def _reach(lab: Lab, model: Model, snapshot: Snapshot, evaluation: Evaluation) -> _Reach:
-    evidence = all_evidence(model, load_bundle(lab, model))
-    enough = threshold(evidence, lab.settings.unreviewed_accuracy)
-    plates = round(sum(weight for *_, weight in evidence))
+    bundle = load_bundle(lab, model)
+    enough = review_threshold(lab, model, bundle)
+    plates = round(sum(weight for *_, weight in all_evidence(model, bundle)))
     if enough is None:
         return _Reach(None, plates)
     examples = snapshot.part(HELD_OUT)

@@ -169,7 +169,7 @@ def test_mistakes_name_their_remedy(lab):
         ("broken.jpg",): "^broken.jpg: ",
         ("new.jpg", "--class", "blue"): "Its classes are cream, red and swarm",
         ("new.jpg", "--task", "count", "--class", "9"): "Give outlier, or 1 to 6",
-        ("new.jpg", "--version", "starter-1"): "Set the task to count",
+        ("new.jpg", "--version", "starter-1"): "It is for the task count",
         ("new.jpg", "--version", "geometric-1"): "petri crop",
         ("new.jpg", "--out", "new.jpg"): "neither .html nor .png",
     }

@@ -124,6 +124,7 @@ def test_a_report_names_alike_classes_and_its_advice_can_be_followed(
     assert re.search(r"Better by .*Old champion.*New champion", standing, re.DOTALL)
     assert re.search(r"Better\s+red\s+\+", changes)
     assert merged in figure(page, "duel-class-by-class")
+    assert merged in figure(page, "model-1-where-it-looks")  # worked out before the merge
     assert "labelled/red/" in figure(page, "duel-plates-that-it-fixed")
     assert "labelled/red/" not in figure(page, "duel-plates-that-it-broke")
     assert page.locator("#duel-the-macro-f1-over-the-nights img").count() == 1
@@ -152,6 +153,8 @@ def test_every_kind_of_model_has_its_figures_or_says_why_not(embedded, read, pag
     assert account.failed
     assert "Every candidate failed" in read(embedded)[0]
     assert page.locator("details").count() == 1
+    assert "dinov2-probe" in page.locator("summary").inner_text()
+    assert "Not checked" in figure(page, "plates-likely-wrong-labels")
 
 
 def test_a_model_that_reads_the_writing_is_warned_of_until_it_goes(embedded, read, page):

@@ -26,10 +26,11 @@ def shown(markdown):
     | st.text("ab_*[]()<>|!`\\#~&;-+1. =", min_size=1).map(str.strip).filter(bool)
 )
 def test_a_name_stays_text_in_an_artifact(name):
-    account = Account(f"Class {name}.", notes=[name], tables=[Table("T", ["Class"], [[name]])])
+    table = Table(name, ["Class"], [[name]], legend=name)
+    account = Account(f"Class {name}.", notes=[name], tables=[table])
     texts, kinds = shown(account.markdown())
     assert texts[0] == f"Class {name}."
-    assert texts.count(name) == 2
+    assert texts.count(name) == 4
     assert kinds <= {"text", "strong_open", "strong_close"}
 
 

@@ -1,15 +1,17 @@
 """A counter's numbers against people's, and its marks on the plates that it is furthest off on."""
 
+from collections import Counter
+
 import numpy as np
 from matplotlib.ticker import ScalarFormatter
 
 from petri_core.counting.overlay import overlay
+from petri_core.intake.originals import original_of
 from petri_core.promotion.counts import count_errors
 from petri_core.reports.page.blocks import Card, Figure, Gallery, Grid, Plot, Plots
 from petri_core.reports.page.facts import Night
 from petri_core.reports.page.plots import BLUE, GREY, chart, finished
 from petri_core.reports.thumbnails import data_uri, to_jpeg
-from petri_core.scoring.features import StoredPhotos
 from petri_core.storage.tables import Model
 
 WORST, ACROSS = 4, 640
@@ -47,9 +49,8 @@ def counts_plot(night: Night, model: Model, kind: str = "svg") -> Plot | None:
 
 
 def against_truth(night: Night, model: Model) -> Figure:
-    outcomes = [_outcome(*pair) for pair in _pairs(night, model)]
-    rows = [[name, f"{outcomes.count(name):,}"] for name in sorted(set(outcomes))]
-    rows.sort(key=lambda row: -outcomes.count(row[0]))
+    outcomes = Counter(sorted(_outcome(*pair) for pair in _pairs(night, model)))
+    rows = [[name, f"{photos:,}"] for name, photos in outcomes.most_common()]
     plot = counts_plot(night, model)
     return Figure(
         "Each dot is a photo that both you and the model gave a number. On the dashed line you "
@@ -71,16 +72,15 @@ def _outcome(true: int | None, said: int | None) -> str:
 def worst_counts(night: Night, model: Model) -> Figure:
     from petri_core.scoring.counter import PlateCounter, plate_by_plate
 
-    bundle, pairs = night.bundle(model), _pairs(night, model)
-    counter, photos = PlateCounter(bundle), StoredPhotos(night.lab, bundle.read)
+    counter, pairs = PlateCounter(night.bundle(model)), _pairs(night, model)
 
     def card(row: int) -> Card:
-        sha256 = night.held_out[row].sha256
-        counted = counter.count(photos.original(sha256))
+        example = night.held_out[row]
+        counted = counter.count(original_of(night.lab, example.sha256))
         picture = data_uri(to_jpeg(overlay(counted.shot, counted.count, ACROSS), ACROSS))
         true, said = ("too many" if number is None else f"{number:,}" for number in pairs[row])
         facts = [("Your count", true), ("The model's", said)]
-        return Card(picture, "A plate with the counted colonies ringed", facts, night.files[sha256])
+        return Card(picture, "A plate with the counted colonies ringed", facts, night.file(example))
 
     errors = np.array(count_errors(night.held_out, night.answers(model)))
     return Figure(

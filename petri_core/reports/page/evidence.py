@@ -40,10 +40,20 @@ def evidence(night: Night, model: Model, misplaced: dict[str, float]) -> Figure:
 
 
 def _stored(night: Night, model: Model) -> _Gaze | None:
+    """Under today's class names."""
     with suppress(MissingObjectError, ValueError):
         stored = json.loads(night.lab.bucket.read(workings_key(model)))
-        return _Gaze(**stored | {"cards": [Card(**card) for card in stored["cards"]]})
+        cards = []
+        for card in stored["cards"]:
+            (_, label), (_, off_agar) = card["facts"]
+            cards.append(_card(card["picture"], night.names.name(label), off_agar, card["file"]))
+        return _Gaze(**stored | {"cards": cards})
     return None
+
+
+def _card(picture: str, label: str, off_agar: str, file: str) -> Card:
+    facts = [("Label", label), ("Off the agar", off_agar)]
+    return Card(picture, f"A plate labelled {label}, under its heat map", facts, file)
 
 
 def _measure(night: Night, model: Model) -> _Gaze:
@@ -58,11 +68,11 @@ def _measure(night: Night, model: Model) -> _Gaze:
     finally:
         torch.set_num_threads(threads)
     cards = [
-        Card(
+        _card(
             data_uri(to_jpeg(seen.picture, SIZE)),
-            f"A plate labelled {seen.example.label}, under its heat map",
-            [("Label", seen.example.label), ("Off the agar", f"{seen.off_agar:.0%}")],
-            night.files[seen.example.sha256],
+            seen.example.label,
+            f"{seen.off_agar:.0%}",
+            night.file(seen.example),
         )
         for seen in found.examples
     ]

@@ -14,7 +14,7 @@ from petri_core.promotion.comparison import Comparison, last_verdict
 from petri_core.promotion.registry import reign
 from petri_core.promotion.store import load_bundle
 from petri_core.reports.account import Account
-from petri_core.reports.checks import Check, file_names, find_checks
+from petri_core.reports.file_names import file_of
 from petri_core.reports.page.blocks import Card
 from petri_core.reports.thumbnails import data_uri, thumbnails
 from petri_core.review.joining import SIZE
@@ -76,18 +76,13 @@ class Night:
         with self.lab.db.reading() as session:
             return ClassNames(session)
 
-    @cached_property
-    def checks(self) -> list[Check]:
-        return find_checks(self.lab, self.snapshot, [c.model for c in self.candidates if c.model])
-
-    @cached_property
-    def files(self) -> dict[str, str]:
-        return file_names(self.lab)
+    def file(self, example: Example) -> str:
+        return file_of(self.lab, example.sha256)
 
     def card(self, example: Example, facts: Sequence[tuple[str, str]]) -> Card:
         (jpeg,) = thumbnails(self.lab, [[example.sha256]], SIZE)
         alt = f"A plate labelled {example.label}"
-        return Card(data_uri(jpeg), alt, facts, self.files.get(example.sha256, ""))
+        return Card(data_uri(jpeg), alt, facts, self.file(example))
 
 
 def labels_of(examples: Sequence[Example]) -> list[str]:

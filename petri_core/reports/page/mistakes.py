@@ -1,9 +1,7 @@
 """Figures of any classifier's answers, on plates or on segments."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
 
 import numpy as np
 from sklearn.metrics import confusion_matrix
@@ -13,6 +11,7 @@ from petri_core.reports.page.blocks import Card, Cell, Figure, Gallery, Grid, Pl
 from petri_core.reports.page.plots import BLUE, GREY, chart, finished
 from petri_core.scoring.trust import interval
 from petri_core.text import counted, listed
+from petri_core.turns import in_turns
 
 SHOWN = 12
 # Above so many classes, columns are headed by numbers alone.
@@ -149,11 +148,7 @@ def calibration(trial: Trial, chances: Sequence[Mapping[str, float]]) -> Figure:
 
 def varied(rows: Sequence[int], labels: Sequence[str], most: int = SHOWN) -> list[int]:
     """The first of `rows`, with the classes taking turns."""
-    by_class = defaultdict(list)
-    for row in rows:
-        by_class[labels[row]].append(row)
-    turns = chain.from_iterable(zip_longest(*by_class.values()))
-    return [row for row in turns if row is not None][:most]
+    return in_turns(rows, labels.__getitem__)[:most]
 
 
 def _percent(share: float) -> str:

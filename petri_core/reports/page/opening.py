@@ -7,10 +7,10 @@ import numpy as np
 
 from petri_core.candidates.job import plates_of, weights_of
 from petri_core.promotion.rules import GateRules
-from petri_core.reports.page.contents import Step
 from petri_core.reports.page.facts import Night, labels_of
 from petri_core.reports.page.ranges import macro_f1_range, mean_range
 from petri_core.reports.page.scores import f1_by_class, plate_gains, plate_scores, shifts
+from petri_core.reports.page.steps import Step
 from petri_core.storage.tables import Decision, Model
 from petri_core.tasks import METRICS
 from petri_core.text import counted

@@ -4,13 +4,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from petri_core.intake.originals import original_of
 from petri_core.prepare.dish import Dish
 from petri_core.prepare.photo import Preparer
 from petri_core.promotion.outlines import true_dish
 from petri_core.reports.page.blocks import Card, Figure, Gallery
 from petri_core.reports.page.facts import Night
 from petri_core.reports.thumbnails import data_uri, to_jpeg
-from petri_core.scoring.features import StoredPhotos
 from petri_core.storage.tables import Model
 
 WORST, HEIGHT = 6, 360
@@ -21,18 +21,16 @@ DOT_SPACING = 14
 def worst_outlines(night: Night, model: Model) -> Figure:
     bundle, overlaps = night.bundle(model), night.answers(model)
     preparer = Preparer(bundle.manifest.finder, bundle.read)
-    photos, cards = StoredPhotos(night.lab, bundle.read), []
+    cards = []
     for row in np.argsort(overlaps, kind="stable")[:WORST]:
         example = night.held_out[row]
-        photo, found = preparer.locate(photos.original(example.sha256))
+        photo, found = preparer.locate(original_of(night.lab, example.sha256))
         true = true_dish(example)
         facts = [("Overlap", f"{overlaps[row]:.3f}")]
         facts += [] if found else [("Model", "found no dish")]
         facts += [] if true else [("Yours", "no dish")]
         picture = data_uri(to_jpeg(outlined(photo.rgb, true, found), HEIGHT))
-        cards.append(
-            Card(picture, "A photo with both outlines", facts, night.files[example.sha256])
-        )
+        cards.append(Card(picture, "A photo with both outlines", facts, night.file(example)))
     return Figure(
         "The held-out photos where it is furthest from your outline. Yours is the solid blue line "
         "and the model's the orange dots; an overlap of 1 means that they are the same. If the "

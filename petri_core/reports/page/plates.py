@@ -3,19 +3,20 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from petri_core.intake.originals import original_of
 from petri_core.intake.snapshot import Example
 from petri_core.prepare.photo import Preparer
 from petri_core.prepare.recipes import apply_recipe
 from petri_core.progress import in_threads
 from petri_core.promotion.registry import champion_model
-from petri_core.reports.checks import IN_SHEET, JOINED, KEY, POOR_PHOTOS, WRONG_LABELS, Check
+from petri_core.reports.account import Check
+from petri_core.reports.checks import IN_SHEET, JOINED, KEY, POOR_PHOTOS, WRONG_LABELS
 from petri_core.reports.page.blocks import Bar, Bars, Card, Figure, Gallery, Grid, Strips, drawn
 from petri_core.reports.page.facts import Night
 from petri_core.reports.page.mistakes import SHOWN
 from petri_core.reports.page.tangles import RARE
 from petri_core.reports.thumbnails import data_uri, thumbnails, to_jpeg
 from petri_core.review.joining import SIZE
-from petri_core.scoring.features import StoredPhotos
 
 COLUMNS = 6
 PROBLEMS = "Files with problems"
@@ -51,10 +52,9 @@ def preparation(night: Night) -> Figure:
     names = [name for name, _ in class_sizes(night.snapshot.examples).most_common(COLUMNS)]
     finder = night.bundle(champion_model(night.lab, "dish"))
     preparer = Preparer(finder.manifest.finder, finder.read)
-    photos = StoredPhotos(night.lab, finder.read)
 
     def steps(name: str) -> list[str]:
-        photo, dish = preparer.locate(photos.original(first[name].sha256))
+        photo, dish = preparer.locate(original_of(night.lab, first[name].sha256))
         prepared = apply_recipe("natural", photo.rgb, dish), apply_recipe("paper", photo.rgb, dish)
         return [data_uri(to_jpeg(rgb, SIZE)) for rgb in (photo.rgb, *prepared)]
 
@@ -70,14 +70,14 @@ def preparation(night: Night) -> Figure:
 
 
 def check_figures(night: Night) -> list[Figure]:
-    found = {check.title: check for check in night.checks}
+    found = {check.title: check for check in night.account.checks}
     return [drawn(title, _check, night, title, found.get(title)) for title in REMEDIES]
 
 
 def _check(night: Night, title: str, check: Check | None) -> Figure:
     if check is None:
-        probed = any("suspects" in night.bundle(m).manifest.training for m in night.models)
-        if title == WRONG_LABELS and not probed:
+        trainings = (night.bundle(c.model).manifest.training for c in night.candidates if c.model)
+        if title == WRONG_LABELS and not any("suspects" in training for training in trainings):
             return Figure("Not checked: that takes a probe among the candidates.")
         return Figure("None found.")
     rows = check.rows[: SHOWN // 2 if title != WRONG_LABELS else SHOWN]
@@ -89,7 +89,7 @@ def _check(night: Night, title: str, check: Check | None) -> Figure:
         cards.append(Card(data_uri(jpeg), f"The dish in {file}", list(facts.items()), file))
     more = f" The first {len(rows)} are here, and up to {IN_SHEET} in {KEY}."
     return Figure(
-        f"{len(check.rows):,} found. {REMEDIES[title]}{more * (len(rows) < len(check.rows))}",
+        f"{check.found:,} found. {REMEDIES[title]}{more * (len(rows) < check.found)}",
         [Gallery(cards, wide=title == JOINED)],
     )
 

@@ -1,17 +1,15 @@
 """Puts a night's report together as one HTML file, with no script and nothing to fetch."""
 
 from datetime import datetime
-from functools import cache
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.colors import LinearSegmentedColormap, to_hex
 
 from petri_core.counting.segments import MOST
-from petri_core.reports.account import one_line
 from petri_core.reports.page import opening
 from petri_core.reports.page.blocks import anchor
 from petri_core.reports.page.contents import Contents
 from petri_core.reports.page.facts import Night
+from petri_core.reports.page.html import templates
 from petri_core.reports.page.plots import COLOURS
 from petri_core.text import counted
 
@@ -32,8 +30,10 @@ WHITE_TEXT_FROM = 0.75
 
 def render(night: Night, contents: Contents, moment: datetime) -> bytes:
     plates = len({example.plate for example in night.snapshot.examples})
-    page = _templates().get_template("report.html")
-    html = page.render(
+    pages = templates()
+    pages.filters["kind"] = lambda block: type(block).__name__.lower()
+    pages.globals |= {"shade": shade, "mark": mark, "anchor": anchor}
+    html = pages.get_template("report.html").render(
         night=night,
         subject=SUBJECTS[night.task],
         when=f"{moment.astimezone(night.lab.settings.zone()):%d %B %Y, %H:%M %Z}".lstrip("0"),
@@ -61,17 +61,3 @@ def shade(heat: float, wrong: bool) -> str:
 def mark(number: int) -> tuple[str, str]:
     """A class's shape and colour."""
     return SHAPES[(number - 1) % len(SHAPES)], COLOURS[(number - 1) % len(COLOURS)]
-
-
-@cache
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"line": one_line, "kind": lambda block: type(block).__name__.lower()}
-    templates.globals |= {"shade": shade, "mark": mark, "anchor": anchor}
-    return templates

@@ -3,34 +3,21 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import precision_recall_fscore_support
-from sqlalchemy import select
 
 from petri_core.candidates.job import weights_of
 from petri_core.promotion.counts import count_errors
 from petri_core.promotion.metrics import Floats, class_f1
 from petri_core.reports.account import figure
-from petri_core.reports.page.blocks import (
-    Cell,
-    Figure,
-    Gallery,
-    Grid,
-    Plot,
-    Plots,
-    Shift,
-    Shifts,
-    Text,
-)
+from petri_core.reports.page.blocks import Cell, Figure, Gallery, Grid, Shift, Shifts, Text
 from petri_core.reports.page.facts import Night, in_order, labels_of
 from petri_core.reports.page.mistakes import SHOWN, varied
 from petri_core.reports.page.plates import class_sizes
-from petri_core.reports.page.plots import BLUE, GREY, ORANGE, chart, finished
-from petri_core.storage.tables import Decision, Model
+from petri_core.storage.tables import Model
 from petri_core.tasks import METRICS
 from petri_core.text import counted
 
-NIGHTS, MOST_ROWS = 90, 12
+MOST_ROWS = 12
 
 
 def f1_by_class(night: Night, model: Model) -> dict[str, float]:
@@ -103,7 +90,7 @@ def moved_plates(night: Night) -> Figure:
     style = "," if counts else ".3f"
     rows = [
         [
-            night.files[night.held_out[row].sha256],
+            night.file(night.held_out[row]),
             *("too many" if said[row] is None else f"{said[row]:{style}}" for said in columns),
             "▲ better" if gains[row] > 0 else "▼ worse",
         ]
@@ -178,44 +165,4 @@ def f1_heatmap(night: Night) -> Figure:
         "Each model's F1 for each class; darker is better. A row that is pale all along is a hard "
         "class whichever model is used.",
         [Grid(["Class", "Held-out plates", *(model.version for model in night.models)], rows)],
-    )
-
-
-def history_plot(night: Night, kind: str = "svg") -> Plot | None:
-    gated = select(Decision).where(Decision.task == night.task, Decision.comparison.is_not(None))
-    with night.lab.db.reading() as session:
-        decisions = session.scalars(gated.order_by(Decision.id.desc()).limit(NIGHTS)).all()[::-1]
-    if len(decisions) < 2:
-        return None
-    ours, theirs = (
-        np.array([decision.numbers.get(who, np.nan) for decision in decisions])
-        for who in ("challenger", "champion")
-    )
-    won = np.array([decision.action == "promoted" for decision in decisions])
-    x, in_use, metric = np.arange(len(won)), np.where(won, ours, theirs), METRICS[night.task].name
-    days = [f"{d.decided_at.astimezone(night.lab.settings.zone()):%d %b}" for d in decisions]
-    with chart("Retrains", metric[0].upper() + metric[1:]) as axes:
-        axes.plot(x, in_use, ".-", color=GREY, label="Model in use")
-        for rows, mark, colour, name in (
-            (won, "*", BLUE, "Challenger, promoted"),
-            (~won, "x", ORANGE, "Challenger, not promoted"),
-        ):
-            if rows.any():
-                axes.plot(
-                    x[rows], ours[rows], mark, ms=11 - 4 * (mark == "x"), c=colour, label=name
-                )
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        axes.xaxis.set_major_formatter(lambda at, _: days[int(at)] if at in x else "")
-        last = "" if np.isnan(in_use[-1]) else f" The model in use is now at {in_use[-1]:.3f}."
-        alt = f"The {metric} of {len(won)} retrains, with {counted(won.sum(), 'promotion')}.{last}"
-        return finished(axes, alt, kind)
-
-
-def history(night: Night) -> Figure:
-    if not (plot := history_plot(night)):
-        return Figure("This appears once two retrains have had a challenger to judge.")
-    return Figure(
-        "Each retrain that had a challenger, on that night's held-out plates. Those grow as you "
-        "label, so the line can move the wrong way when harder plates arrive, with the same model.",
-        [Plots([plot])],
     )

@@ -22,6 +22,7 @@ from petri_core.reports.page.mistakes import Facts, Trial, confusion, mistakes
 from petri_core.reports.page.study import scores_behind
 from petri_core.reports.page.tangles import Tangles, tangle_figure
 from petri_core.reports.thumbnails import data_uri, to_jpeg
+from petri_core.scoring.answers import likeliest
 from petri_core.scoring.counter import PlateCounter
 from petri_core.scoring.features import StoredPhotos
 from petri_core.storage.tables import Model
@@ -81,7 +82,7 @@ class SegmentStudy:
     @cached_property
     def _trial(self) -> Trial:
         truth = [CLASSES[number] for number in self._unseen.segments.classes]
-        said = [max(chance, key=chance.__getitem__) for chance in self._chances]
+        said = list(map(likeliest, self._chances))
         return Trial("segment", CLASSES, truth, said, np.ones(len(truth)), first=0)
 
     def _confusion(self) -> Figure:

@@ -5,6 +5,7 @@ from petri_core.reports.page import scores
 from petri_core.reports.page.blocks import Cell
 from petri_core.reports.page.counts import counts_plot
 from petri_core.reports.page.facts import Night
+from petri_core.reports.page.history import history_plot
 from petri_core.reports.page.mistakes import Trial
 from petri_core.reports.page.plots import chart, finished
 from petri_core.reports.page.study import Study
@@ -14,7 +15,7 @@ MOST_TICKS, MOST_CHANGES = 20, 10
 
 
 def add_summary(account: Account, night: Night) -> None:
-    if plot := scores.history_plot(night, "png"):
+    if plot := history_plot(night, "png"):
         title = f"The {METRICS[night.task].name} over the nights"
         account.charts.append(Chart(title, plot.picture, plot.alt))
     if night.task == "dish" or not night.models:
