@@ -7,13 +7,14 @@ backups/<time>/petri.toml    the settings, without addresses and secrets
 """
 
 import gzip
-import io
+import hashlib
 import json
+import os
 import re
-import zlib
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,8 @@ class Index:
 
 
 class Archive:
+    """An index names every object of the bucket, so they are read one at a time."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.store = FolderBucket(root)
@@ -49,13 +52,12 @@ class Archive:
         """The finished backups, oldest first."""
         return sorted(index.parent.name for index in self.root.glob(f"backups/*/{INDEX}"))
 
-    def readable(self) -> dict[str, Index]:
-        """Those of them whose index is whole."""
-        indexes = {}
-        for name in self.names():
+    def newest(self) -> Index | None:
+        """The newest index that is whole."""
+        for name in reversed(self.names()):
             with suppress(DamagedBackupError):
-                indexes[name] = self.index(name)
-        return indexes
+                return self.index(name)
+        return None
 
     def index(self, name: str) -> Index:
         try:
@@ -67,37 +69,54 @@ class Archive:
             raise self._damaged(f"backups/{name}/{INDEX}") from None
 
     def finish(self, name: str, index: Index) -> None:
-        stored = json.dumps({"format": FORMAT, **asdict(index)})
+        stored = json.dumps({"format": FORMAT, **vars(index)})
         self.store.write(f"backups/{name}/{INDEX}", stored.encode())
+
+    def drop_old(self, most: int) -> None:
+        """Keeps the newest whole backups, and the files that they name."""
+        kept: set[str] = set()
+        unwanted = self.stored_hashes()
+        for name in reversed(self.names()):
+            if len(kept) < most:
+                with suppress(DamagedBackupError):
+                    unwanted.difference_update(d for d, _ in self.index(name).objects.values())
+                    kept.add(name)
+        for folder in (self.root / "backups").iterdir():
+            if folder.is_dir() and folder.name not in kept:  # unfinished ones too
+                shutil.rmtree(folder)
+        for digest in unwanted:
+            self.store.delete(file_key(digest))
 
     def stored_hashes(self) -> set[str]:
         names = (entry.key.rpartition("/")[2] for entry in self.store.entries("files"))
         return {name for name in names if re.fullmatch("[0-9a-f]{64}", name)}
 
     def file(self, digest: str) -> bytes:
-        return self._checked(file_key(digest), digest)
+        try:
+            data = self.store.read(file_key(digest))
+        except MissingObjectError:
+            raise self._damaged(file_key(digest)) from None
+        if sha256(data) != digest:
+            raise self._damaged(file_key(digest))
+        return data
 
     def write_table(self, name: str, table: str, rows: Iterable[Mapping[Any, Any]]) -> str:
-        packer = zlib.compressobj(level=1, wbits=31)  # gzip's framing
-        lines = (json.dumps(dict(row), default=_utc_text).encode() + b"\n" for row in rows)
-        data = b"".join([*map(packer.compress, lines), packer.flush()])
-        self.store.write(f"backups/{name}/{table}.jsonl.gz", data)
-        return sha256(data)
+        """Returns the file's hash. Half a file does no harm, since no index names it."""
+        path = self.root / _table_key(name, table)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            with gzip.open(file, "wt", compresslevel=1, encoding="utf-8") as lines:
+                lines.writelines(json.dumps(dict(row), default=_utc_text) + "\n" for row in rows)
+            file.flush()
+            os.fsync(file.fileno())
+        return _hash_of(path)
 
     def rows(self, name: str, table: str, digest: str) -> Iterator[dict[str, Any]]:
-        with gzip.open(
-            io.BytesIO(self._checked(f"backups/{name}/{table}.jsonl.gz", digest))
-        ) as lines:
+        path = self.root / _table_key(name, table)
+        if not path.exists() or _hash_of(path) != digest:
+            raise self._damaged(_table_key(name, table))
+        with gzip.open(path) as lines:
             yield from map(json.loads, lines)
-
-    def _checked(self, key: str, digest: str) -> bytes:
-        try:
-            data = self.store.read(key)
-        except MissingObjectError:
-            raise self._damaged(key) from None
-        if sha256(data) != digest:
-            raise self._damaged(key)
-        return data
 
     def _damaged(self, key: str) -> DamagedBackupError:
         return DamagedBackupError(
@@ -108,6 +127,15 @@ class Archive:
 
 def file_key(digest: str) -> str:
     return f"files/{digest[:2]}/{digest}"
+
+
+def _table_key(name: str, table: str) -> str:
+    return f"backups/{name}/{table}.jsonl.gz"
+
+
+def _hash_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _utc_text(moment: datetime) -> str:

@@ -1,7 +1,6 @@
 """Copies a whole lab into a folder. Only what is new since the last backup there is read."""
 
 import logging
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,31 +51,37 @@ def back_up(lab: Lab, root: Path) -> Backup:
     _check_destination(root)
     archive = Archive(root)
     with lab.db.lock("tidy"), FileLock(root / "petri-backups.lock"):
-        with lab.db.lock("intake"):
-            bucket_id = check_marker(lab)
-        indexes = list(archive.readable().values())[-1:]
-        if indexes and indexes[0].bucket_id != bucket_id:
-            raise PetriError(f"{root} holds another lab's backups. Choose another folder.")
         name = f"{now():%Y-%m-%dT%H%M%S.%f}Z"
-        # Tables first: whatever they name was stored before they named it.
-        with lab.db.frozen_view() as session:
-            tables = {
-                table.name: archive.write_table(
-                    name,
-                    table.name,
-                    session.execute(select(table).execution_options(yield_per=1000)).mappings(),
-                )
-                for table in Table.metadata.sorted_tables
-                if table.name not in CACHE_TABLES
-            }
-        objects, copied = _copy_objects(lab, archive, indexes[0].objects if indexes else {})
-        settings = {k: v for k, v in written_settings().items() if not k.startswith(HOST_SETTINGS)}
-        archive.store.write(f"backups/{name}/petri.toml", tomli_w.dumps(settings).encode())
-        archive.finish(name, Index(HEAD, bucket_id, objects, tables))
-        _drop_old(archive, lab.settings.backups_kept)
+        files, copied = _write_backup(lab, archive, name)
+        archive.drop_old(lab.settings.backups_kept)
     with lab.db.writing() as session:
         note(session, "backup", folder=str(root))
-    return Backup(root / "backups" / name, len(objects), copied)
+    return Backup(root / "backups" / name, files, copied)
+
+
+def _write_backup(lab: Lab, archive: Archive, name: str) -> tuple[int, int]:
+    """How many files it holds, and how many of them were read for it."""
+    with lab.db.lock("intake"):
+        bucket_id = check_marker(lab)
+    last = archive.newest()
+    if last and last.bucket_id != bucket_id:
+        raise PetriError(f"{archive.root} holds another lab's backups. Choose another folder.")
+    # Tables first: whatever they name was stored before they named it.
+    with lab.db.frozen_view() as session:
+        tables = {
+            table.name: archive.write_table(
+                name,
+                table.name,
+                session.execute(select(table).execution_options(yield_per=1000)).mappings(),
+            )
+            for table in Table.metadata.sorted_tables
+            if table.name not in CACHE_TABLES
+        }
+    objects, copied = _copy_objects(lab, archive, last.objects if last else {})
+    settings = {k: v for k, v in written_settings().items() if not k.startswith(HOST_SETTINGS)}
+    archive.store.write(f"backups/{name}/petri.toml", tomli_w.dumps(settings).encode())
+    archive.finish(name, Index(HEAD, bucket_id, objects, tables))
+    return len(objects), copied
 
 
 def _check_destination(root: Path) -> None:
@@ -93,21 +98,14 @@ def _check_destination(root: Path) -> None:
 def _copy_objects(
     lab: Lab, archive: Archive, before: dict[str, list[str]]
 ) -> tuple[dict[str, list[str]], int]:
-    stored = archive.stored_hashes()
-    # Every backup leans on these files, so each night a share of them is read back.
-    for digest in [
-        d for d in stored if int(d[:4], 16) % CHECK_DAYS == now().toordinal() % CHECK_DAYS
-    ]:
-        try:
-            archive.file(digest)
-        except DamagedBackupError:
-            stored.remove(digest)
+    """It takes entries out of `before`, so that the bucket's keys are in memory only once."""
+    stored, our_own = _sound_hashes(archive), _never_deleted(lab, before)
     objects, changed = {}, []
     for folder in FOLDERS:
         for entry in lab.bucket.entries(folder):
             digest, stamp = before.get(entry.key, ("", ""))
             if stamp == entry.stamp and digest in stored:
-                objects[entry.key] = [digest, stamp]
+                objects[entry.key] = before.pop(entry.key)
             elif not is_litter(entry.key) and entry.size != BROKEN_LINK:
                 changed.append(entry)
 
@@ -139,14 +137,32 @@ def _copy_objects(
             if copied:
                 objects[entry.key] = [copied, entry.stamp]
         progress.advance(len(batch))
+    for key, was in before.items():
+        if key not in objects and key.startswith(our_own) and was[0] in stored:
+            log.warning(f"{key} is missing. The backup keeps it as it was.")
+            objects[key] = was
     return objects, len(changed)
 
 
-def _drop_old(archive: Archive, kept: int) -> None:
-    names = dict(list(archive.readable().items())[-kept:])
-    wanted = {digest for index in names.values() for digest, _ in index.objects.values()}
-    for folder in (archive.root / "backups").iterdir():
-        if folder.is_dir() and folder.name not in names:  # unfinished ones too
-            shutil.rmtree(folder)
-    for digest in archive.stored_hashes() - wanted:
-        archive.store.delete(file_key(digest))
+def _sound_hashes(archive: Archive) -> set[str]:
+    """Every backup leans on the stored files, so each night a share of them is read back."""
+    stored, tonight = archive.stored_hashes(), now().toordinal() % CHECK_DAYS
+    for digest in [d for d in stored if int(d[:4], 16) % CHECK_DAYS == tonight]:
+        try:
+            archive.file(digest)
+        except DamagedBackupError:
+            stored.remove(digest)
+    return stored
+
+
+def _never_deleted(lab: Lab, before: dict[str, list[str]]) -> tuple[str, ...]:
+    """The folders from which only a fault takes a file that the last backup had."""
+    with lab.db.reading() as session:
+        models = session.execute(select(Model.folder, Model.manifest_sha256).where(~Model.pruned))
+        # With another manifest, the last backup had what a killed try left in that folder.
+        bundles = [
+            f"{folder}/"
+            for folder, manifest in models
+            if before.get(f"{folder}/{MANIFEST}", [""])[0] == manifest
+        ]
+    return "system/photos/", *bundles

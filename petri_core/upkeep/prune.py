@@ -1,11 +1,13 @@
 """Deletes what no night will need again, so that storage grows only with photos and champions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import islice
 
-from sqlalchemy import Select, delete, func, or_, select, update
+from sqlalchemy import ColumnElement, delete, exists, func, or_, select, update
+from sqlalchemy.orm import InstrumentedAttribute
 
 from petri_core.errors import DamagedBundleError
 from petri_core.lab import Lab
@@ -15,7 +17,7 @@ from petri_core.promotion.store import load_bundle
 from petri_core.reports.page.shelf import FOLDER, WORKINGS, old_reports, workings_key
 from petri_core.review.joining import dishes
 from petri_core.scoring.counts import TO_RECOUNT
-from petri_core.storage.database import chunks
+from petri_core.storage.database import CHUNK
 from petri_core.storage.marker import check_marker
 from petri_core.storage.tables import (
     Champion,
@@ -31,6 +33,9 @@ from petri_core.storage.tables import (
     now,
 )
 from petri_core.tasks import TASKS
+
+# Otherwise SQLAlchemy fetches the key of every row that it deletes.
+_NONE_LOADED = {"synchronize_session": False}
 
 
 @dataclass(frozen=True)
@@ -55,10 +60,10 @@ def prune(lab: Lab) -> Pruned | None:
         with lab.db.writing() as session:
             unused = or_(
                 Feature.encoder.not_in([encoding.key for encoding in encodings]),
-                Feature.sha256.not_in(_cached_photos(lab)),
+                ~_is_cached(lab, Feature.sha256),
             )
             features = session.scalar(select(func.count()).where(unused)) or 0
-            session.execute(delete(Feature).where(unused))
+            session.execute(delete(Feature).where(unused), execution_options=_NONE_LOADED)
         folders = {model.folder for model in kept}
         snapshots = _snapshots(lab, kept)
         files = _delete(lab, "system/models", lambda key: key.rpartition("/")[0] not in folders)
@@ -116,23 +121,34 @@ def _snapshots(lab: Lab, kept: Sequence[Model]) -> set[str | None]:
     return snapshots
 
 
-def _cached_photos(lab: Lab) -> Select[str]:
-    """Labelled photos, and young ones, which a rollback may score after they are cleared."""
+def _is_cached(lab: Lab, sha256: InstrumentedAttribute[str]) -> ColumnElement[bool]:
+    """Labelled photos, and young ones, which a rollback may score after they are cleared.
+
+    Not by NOT IN: once its list outgrows work_mem, PostgreSQL reads the list again for each row.
+    """
     oldest = now() - timedelta(days=max(lab.settings.keep_days, lab.settings.rescore_days))
-    return select(Photo.sha256).where(Photo.label.is_not(None) | (Photo.first_seen_at >= oldest))
+    wanted = Photo.label.is_not(None) | (Photo.first_seen_at >= oldest)
+    return exists().where(Photo.sha256 == sha256, wanted)
 
 
 def _prune_prepared(lab: Lab, recipes: set[str]) -> int:
     with lab.db.writing() as session:
-        unwanted = Prepared.recipe.not_in(recipes) | Prepared.sha256.not_in(_cached_photos(lab))
-        session.execute(delete(Prepared).where(unwanted))
-        kept = {tuple(row) for row in session.execute(select(Prepared.recipe, Prepared.sha256))}
+        unwanted = Prepared.recipe.not_in(recipes) | ~_is_cached(lab, Prepared.sha256)
+        session.execute(delete(Prepared).where(unwanted), execution_options=_NONE_LOADED)
+    rows = select(Prepared.recipe, Prepared.sha256).where(Prepared.recipe.in_(recipes))
+    deleted = 0
+    for keys in _listed(lab, "system/prepared"):
+        images = {key: _recipe_and_photo(key) for key in keys}
+        hashes = [sha256 for _, sha256 in images.values()]
+        with lab.db.reading() as session:
+            kept = set(map(tuple, session.execute(rows.where(Prepared.sha256.in_(hashes)))))
+        deleted += len(in_threads(lab.bucket.delete, (k for k in keys if images[k] not in kept)))
+    return deleted
 
-    def is_unwanted(key: str) -> bool:
-        *_, recipe, _, name = key.split("/")
-        return (recipe, name.removesuffix(".png")) not in kept
 
-    return _delete(lab, "system/prepared", is_unwanted)
+def _recipe_and_photo(key: str) -> tuple[str, str]:
+    *_, recipe, _, name = key.split("/")
+    return recipe, name.removesuffix(".png")
 
 
 def _prune_reports(lab: Lab, kept: Sequence[Model]) -> int:
@@ -157,7 +173,12 @@ def _prune_pictures(lab: Lab) -> int:
 
 
 def _delete(lab: Lab, folder: str, is_unwanted: Callable[[str], bool]) -> int:
-    keys = [entry.key for entry in lab.bucket.entries(folder) if is_unwanted(entry.key)]
-    for batch in chunks(keys):
-        in_threads(lab.bucket.delete, batch)
-    return len(keys)
+    batches = (filter(is_unwanted, keys) for keys in _listed(lab, folder))
+    return sum(len(in_threads(lab.bucket.delete, keys)) for keys in batches)
+
+
+def _listed(lab: Lab, folder: str) -> Iterator[list[str]]:
+    """Its keys, some at a time."""
+    entries = lab.bucket.entries(folder)
+    while keys := [entry.key for entry in islice(entries, CHUNK)]:
+        yield keys

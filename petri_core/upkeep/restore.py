@@ -1,7 +1,6 @@
 """Brings a backup into an empty lab, of either set-up, or puts back a bucket's lost files."""
 
 import logging
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,11 +12,12 @@ from sqlalchemy.orm import Session
 
 from petri_core.errors import PetriError
 from petri_core.fingerprint import sha256
+from petri_core.intake.keys import AREAS
 from petri_core.intake.scan import BATCH
 from petri_core.lab import Lab
 from petri_core.progress import Progress, in_threads
 from petri_core.settings import home
-from petri_core.storage.bucket import MissingObjectError
+from petri_core.storage.bucket import BROKEN_LINK, MissingObjectError
 from petri_core.storage.database import HEAD, chunks, note, noted
 from petri_core.storage.marker import MARKER, read_marker
 from petri_core.storage.tables import Upload
@@ -58,7 +58,7 @@ def restore(lab: Lab, path: Path) -> Restored:
                 )
             # Until the records arrive, a scheduled run must not take the files for new uploads.
             note(session, "bucket", id=ours, restoring=True)
-        files, lost = _put_back(lab, archive, index, index.objects)
+        files, lost = _put_back(lab, archive, index, set(index.objects))
         with lab.db.writing() as session:
             if index.revision != HEAD:
                 lab.db.rebuild(session, index.revision)
@@ -78,7 +78,8 @@ def restore_files(lab: Lab, path: Path) -> Restored:
             if noted(session, "bucket").get("id") != index.bucket_id:
                 raise PetriError(f"The backup {name} is not of the lab in {lab.db.address}.")
             latest = session.execute(
-                select(Upload.key, Upload.removed, Upload.sha256).where(Upload.latest)
+                select(Upload.key, Upload.removed, Upload.sha256).where(Upload.latest),
+                execution_options={"yield_per": ROWS_AT_ONCE},
             )
             outdated = {
                 key
@@ -97,9 +98,7 @@ def _find(path: Path) -> tuple[Archive, str]:
     raise PetriError(f"There is no finished backup in {path}. Give the folder of `petri backup`.")
 
 
-def _put_back(
-    lab: Lab, archive: Archive, index: Index, keys: Iterable[str]
-) -> tuple[int, list[str]]:
+def _put_back(lab: Lab, archive: Archive, index: Index, keys: set[str]) -> tuple[int, list[str]]:
     """One damaged file must not stand between a lab and all the rest."""
     lost = []
 
@@ -116,6 +115,9 @@ def _put_back(
             return False
         return True
 
+    # An upload that is there stays whatever it holds, so it need not be downloaded.
+    uploads = (entry for area in AREAS for entry in lab.bucket.entries(area))
+    keys.difference_update(entry.key for entry in uploads if entry.size != BROKEN_LINK)
     wanted, written = sorted(keys), 0
     progress = Progress(log, "Restored", len(wanted), "file")
     for batch in chunks(wanted, BATCH):

@@ -94,6 +94,13 @@ def test_a_restore_overwrites_nothing_and_gets_past_a_damaged_file(embedded, emp
     with pytest.raises(PetriError, match="another lab's"):
         restore(new.lab, tmp_path / "b")
     new.delete("system/bucket-id")
+    table = next(tmp_path.glob("b/backups/*/photos.jsonl.gz"))
+    whole = table.read_bytes()
+    table.write_bytes(whole[:-1])
+    with pytest.raises(PetriError, match=r"photos\.jsonl\.gz is missing or damaged"):
+        restore(new.lab, tmp_path / "b")
+    table.write_bytes(whole)
+    new.delete(*new.keys("labelled"), *new.keys("system/photos"))
     file.write_bytes(b"rubbish")
     lost = restore(new.lab, tmp_path / "b").lost
     assert sorted([lost[0], *new.keys("labelled")]) == keys
@@ -131,6 +138,10 @@ def test_the_next_backup_mends_its_own_damage_and_does_not_take_on_the_buckets(
     back_up(embedded.lab, tmp_path / "b")
     assert restore_files(embedded.lab, tmp_path / "b").files == 1
     assert embedded.lab.bucket.read(copy) == photo(1)
+    embedded.delete(copy)
+    back_up(embedded.lab, tmp_path / "b")
+    assert restore_files(embedded.lab, tmp_path / "b").files == 1
+    assert embedded.lab.bucket.read(copy) == photo(1)
 
 
 def test_a_backup_refuses_a_folder_that_is_not_its_own(embedded, empty_lab, home, tmp_path):
@@ -151,7 +162,9 @@ def test_a_bucket_that_is_suddenly_empty_is_filled_again_beside_its_database(ben
     back_up(bench.lab, tmp_path / "b")
     bench.delete(bench.keys("labelled/red")[0])
     bench.take_in()
-    before = all_views(bench)
+    before, models = all_views(bench), bench.keys("system/models")
+    bench.delete(*models[:2])  # a backup comes between this loss and its mending
+    back_up(bench.lab, tmp_path / "b")
     bench.delete(
         *(key for area in ("labelled", "unlabelled", "system") for key in bench.keys(area))
     )
@@ -160,7 +173,7 @@ def test_a_bucket_that_is_suddenly_empty_is_filled_again_beside_its_database(ben
             refused()
     restore_files(bench.lab, tmp_path / "b")
     bench.take_in()
-    assert all_views(bench) == before
+    assert (all_views(bench), bench.keys("system/models")) == (before, models)
     (key,) = bench.upload("unlabelled", red=1)
     bench.retrain()
     assert bench.predictions()[key].label == "red"
