@@ -15,8 +15,10 @@ from PIL import Image, ImageDraw, ImageOps
 from safetensors.torch import load_file, save_file
 
 from petri_core.prepare import geometric
-from petri_core.prepare.dish import Dish
-from petri_core.prepare.segmenter import Example, Photo, Segmenter, mask_iou, train_segmenter
+from petri_core.prepare.dish import Dish, mask_iou
+from petri_core.prepare.segmenter import Segmenter, train_segmenter
+from petri_core.prepare.segmenter_outline import Photo
+from petri_core.prepare.segmenter_training import Example
 from petri_core.synthetic.outlined import draw_outlined
 from petri_core.synthetic.plates import CLASS_NAMES, draw_plates
 
@@ -85,7 +87,7 @@ def parse_options() -> argparse.Namespace:
 
 def class_plates(total: int, seed: int) -> Iterable[Example]:
     for plate in draw_plates(total, len(CLASS_NAMES), seed):
-        yield plate.rgb, Dish((plate.outline / plate.rgb.shape[1::-1]).astype(np.float32))
+        yield plate.rgb, plate.dish
 
 
 def report(title: str, name: str, finder: Finder, examples: Iterable[Example]) -> None:

@@ -17,20 +17,12 @@ import torch
 
 from benchmarks.training_baselines import LISTING_3, USUAL, measure
 from petri_core.models.architectures import build_network
-from petri_core.models.blueprint import Blueprint
+from petri_core.models.choices import CLASSIFIERS, Trained
 from petri_core.models.views import VIEWS, encode
 from petri_core.training.loop import Examples, train
-from petri_core.training.plan import FINE_TUNE, SCRATCH
 
 CLASSES, TRAINING_PHOTOS, VALIDATION_PHOTOS = 16, 3756, 470
-DINOV2 = "vit_small_patch14_dinov2.lvd142m"
-MODELS = {
-    "convnext-small": (Blueprint(architecture="convnext", size=320), FINE_TUNE),
-    "swin-tiny": (Blueprint(architecture="swin", size=320), FINE_TUNE),
-    "dinov2-finetuned": (Blueprint(architecture="timm", backbone=DINOV2, size=224), FINE_TUNE),
-    "powerful-cnn": (Blueprint(architecture="powerful-cnn", size=320), SCRATCH),
-    "se-resnet50": (Blueprint(architecture="se-resnet50", size=320), SCRATCH),
-}
+MODELS = {name: spec for name, spec in CLASSIFIERS.items() if isinstance(spec, Trained)}
 
 
 def random_examples(count, size):
@@ -39,7 +31,7 @@ def random_examples(count, size):
 
 
 def compare(name, epochs, device):
-    blueprint, plan = MODELS[name]
+    blueprint, plan = MODELS[name].blueprint, MODELS[name].plan
     size = blueprint.size
     training = random_examples(TRAINING_PHOTOS, size)
     validation = random_examples(VALIDATION_PHOTOS, size)

@@ -86,14 +86,14 @@ def loss(outputs: Tensor, targets: Tensor) -> Tensor:
     wanted = F.pixel_unshuffle(bells, STRIDE)
     # A large colony's bell has more pixels. Weighing by the radius that the network sees, and
     # not by the true one, treats a speck like the colony it resembles, so heights stay chances.
-    weight = (3 / (log_radius.detach().exp() * _BELL).clamp(_NARROWEST, 14)) ** 1.6
+    weight = _pixel_weight(log_radius.detach())
     misses = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
     misses = misses + torch.xlogy(wanted, wanted) + torch.xlogy(1 - wanted, 1 - wanted)
     misses = misses + 3 * (logits.sigmoid() - wanted) ** 2
 
     mass = F.avg_pool2d(bells, STRIDE)
     true_log = F.avg_pool2d(bells * radii, STRIDE) / (mass + 1e-6) * (255 / _LEVELS) + _SMALLEST
-    mass = mass * (3 / (true_log.exp() * _BELL).clamp(_NARROWEST, 14)) ** 1.6
+    mass = mass * _pixel_weight(true_log)
     sizing = F.smooth_l1_loss(log_radius, true_log, reduction="none", beta=0.1) * mass
     # One crowded window must not drown the sparse ones.
     share = (1 + mass.mean((1, 2, 3), keepdim=True) / 0.02) ** -0.5
@@ -102,3 +102,7 @@ def loss(outputs: Tensor, targets: Tensor) -> Tensor:
         outputs[:, CONFLUENCE, None], F.avg_pool2d(confluent, STRIDE)
     )
     return 10 * marking.mean() + 0.8 * lawn
+
+
+def _pixel_weight(log_radius: Tensor) -> Tensor:
+    return (3 / (log_radius.exp() * _BELL).clamp(_NARROWEST, 14)) ** 1.6

@@ -25,6 +25,7 @@ FAINTEST = 0.12
 """Lower peaks are not kept even as doubts."""
 _TILE, _MARGIN = 1536, 192  # px; what lies beyond the margin has next to no say
 _MOST_PEAKS = 50_000
+_NEAREST = 2.1  # px between two colonies, however small
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,14 @@ class Maps:
         rows, columns = rows[order], columns[order]
         points = np.column_stack([columns, rows]).astype(np.float32) + 0.5
         heights = expit(logits[rows, columns])
-        return distinct(np.column_stack([points, self.radius_at(points), heights]), 2.1)
+        return distinct(np.column_stack([points, self.radius_at(points), heights]))
 
 
-def distinct(peaks: NDArray[np.float32], nearest: float) -> NDArray[np.float32]:
+def distinct(peaks: NDArray[np.float32]) -> NDArray[np.float32]:
     """Without those that mark the same colony as an earlier one."""
     if len(peaks) < 2:
         return peaks
-    reach = np.maximum(peaks[:, 2] * 0.55, nearest)
+    reach = np.maximum(peaks[:, 2] * 0.55, _NEAREST)
     kept = np.ones(len(peaks), bool)
     for index, near in enumerate(cKDTree(peaks[:, :2]).query_ball_point(peaks[:, :2], reach)):
         for other in near:

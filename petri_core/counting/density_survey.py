@@ -47,7 +47,7 @@ def survey(network: DensityNetwork, shot: Shot) -> Survey:
         small = read_maps(network, close.rgb).peaks(close.inside)
         # The two overlap in size, so that no colony falls between them.
         both = np.vstack([large, small[small[:, 2] < 1.4 * _LARGE * across / scales[-1]]])
-        peaks = distinct(both[np.argsort(-both[:, 3], kind="stable")], 2.1)
+        peaks = distinct(both[np.argsort(-both[:, 3], kind="stable")])
         scales.append(across)
     peaks = _doubting_dust(peaks, scales[-1], fewest=3)
     peaks[:, :3] = close.to_fractions(peaks[:, :3])

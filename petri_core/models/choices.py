@@ -7,6 +7,8 @@ from petri_core.models.blueprint import Blueprint
 from petri_core.training.plan import FINE_TUNE, SCRATCH, Plan
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
+CONVNEXT_SMALL = "convnext_small.fb_in1k"
+SWIN_TINY = "swin_tiny_patch4_window7_224.ms_in1k"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,8 +70,8 @@ class Cardinality:
 
 Spec = Probe | Trained | Svm | Ensemble | Segmenter | Density | Cardinality
 
-_CONVNEXT = Blueprint(architecture="convnext", backbone="convnext_small.fb_in1k", size=320)
-_SWIN = Blueprint(architecture="swin", backbone="swin_tiny_patch4_window7_224.ms_in1k", size=320)
+_CONVNEXT = Blueprint(architecture="convnext", backbone=CONVNEXT_SMALL, size=320)
+_SWIN = Blueprint(architecture="swin", backbone=SWIN_TINY, size=320)
 _DINOV2 = Blueprint(architecture="timm", backbone=DINOV2, size=224)
 
 # Cheapest to score with first: a tie on validation goes to the earlier.

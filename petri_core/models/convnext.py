@@ -6,17 +6,18 @@ from torch import nn
 
 from petri_core.errors import PetriError
 from petri_core.models.blueprint import Blueprint
+from petri_core.models.choices import CONVNEXT_SMALL
 from petri_core.models.layers import HEAD_RATE, GeM, fine_tuning_head
 from petri_core.models.network import Encoder, Network, RateGroup
 from petri_core.models.pretrained import Pretrained, create_backbone
 
-SMALL = "convnext_small.fb_in1k"
-
 
 def convnext(blueprint: Blueprint, classes: int, pretrained: Pretrained | None) -> Network:
-    trunk: Any = create_backbone(blueprint.backbone or SMALL, blueprint.size, pretrained)
+    trunk: Any = create_backbone(blueprint.backbone or CONVNEXT_SMALL, blueprint.size, pretrained)
     if type(trunk).__name__ != "ConvNeXt":
-        raise PetriError(f"{blueprint.backbone} is not a ConvNeXt. Name one, such as {SMALL}.")
+        raise PetriError(
+            f"{blueprint.backbone} is not a ConvNeXt. Name one, such as {CONVNEXT_SMALL}."
+        )
     trunk.norm_pre = trunk.head = nn.Identity()
     pool, head = GeM(), fine_tuning_head(trunk.num_features, classes)
     # The paper numbers torchvision's `features`, where a downsampling is an entry of its own.

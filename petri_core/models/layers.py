@@ -11,9 +11,9 @@ HEAD_RATE = 3e-4
 class GeM(nn.Module):
     """Generalised-mean pooling, (N, C, H, W) to (N, C). It is the mean at p = 1."""
 
-    def __init__(self, p: float = 3.0) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.p = nn.Parameter(torch.tensor([p]))
+        self.p = nn.Parameter(torch.tensor([3.0]))
 
     def forward(self, maps: Tensor) -> Tensor:
         # In float32: bfloat16 keeps too few digits for a power and its root.

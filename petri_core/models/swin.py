@@ -4,17 +4,16 @@ from typing import Any
 
 from petri_core.errors import PetriError
 from petri_core.models.blueprint import Blueprint
+from petri_core.models.choices import SWIN_TINY
 from petri_core.models.layers import HEAD_RATE, DropPath, fine_tuning_head
 from petri_core.models.network import Encoder, Network, RateGroup
 from petri_core.models.pretrained import Pretrained, create_backbone
 
-TINY = "swin_tiny_patch4_window7_224.ms_in1k"
-
 
 def swin(blueprint: Blueprint, classes: int, pretrained: Pretrained | None) -> Network:
-    trunk: Any = create_backbone(blueprint.backbone or TINY, blueprint.size, pretrained)
+    trunk: Any = create_backbone(blueprint.backbone or SWIN_TINY, blueprint.size, pretrained)
     if type(trunk).__name__ != "SwinTransformer":
-        raise PetriError(f"{blueprint.backbone} is not a Swin. Name one, such as {TINY}.")
+        raise PetriError(f"{blueprint.backbone} is not a Swin. Name one, such as {SWIN_TINY}.")
     head = fine_tuning_head(trunk.num_features, classes)
     # The paper numbers torchvision's `features`, where a downsampling is an entry of its own.
     _, second, third, fourth = trunk.layers

@@ -28,6 +28,15 @@ class Dish:
         return fill_polygon(self.outline * (width, height), width, height) > 0
 
 
+def mask_iou(found: Dish | None, true: Dish | None) -> float:
+    """Overlap over union. Where there is no dish, finding none scores 1."""
+    if found is None or true is None:
+        return float(found is true)
+    # Stretching a photo changes no ratio of areas, so one grid serves every shape of photo.
+    first, second = found.mask(512, 512), true.mask(512, 512)
+    return int((first & second).sum()) / max(1, int((first | second).sum()))
+
+
 def fill_polygon(points: NDArray[np.floating], width: int, height: int) -> NDArray[np.uint8]:
     """255 inside the polygon and 0 outside; pixel (0, 0) spans 0..1 on both axes."""
     canvas = np.zeros((height, width), np.uint8)

@@ -1,13 +1,9 @@
 """The YOLOv8n-seg dish segmenter. No other module imports Ultralytics."""
 
 import logging
-import os
-import random
 import time
 import urllib.request
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
 from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,48 +11,27 @@ from typing import Any, Literal
 
 import cv2
 import numpy as np
-import safetensors.torch
 import torch
-from numpy.typing import NDArray
-from PIL import Image
 from torch import Tensor, nn
 
 from petri_core.errors import DamagedBundleError, PetriError
 from petri_core.prepare.dish import Dish
+from petri_core.prepare.dish import mask_iou as mask_iou
+from petri_core.prepare.segmenter_containment import contained
+from petri_core.prepare.segmenter_outline import Letterbox, Photo, find
+from petri_core.prepare.segmenter_training import (
+    RATE,
+    RATE_FROM_PARENT,
+    RECIPE,
+    Checkpoint,
+    Example,
+    write_dataset,
+)
 
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def _contained() -> Iterator[None]:
-    """Keep Ultralytics offline and quiet, and undo what it does to the whole process."""
-    environment = dict(os.environ)
-    patched = [(Image, "open"), (torch, "save"), (cv2, "imread"), (cv2, "imwrite"), (cv2, "imshow")]
-    functions = [getattr(module, name) for module, name in patched]
-    threads = cv2.getNumThreads(), torch.get_num_threads()
-    seeds = random.getstate(), np.random.get_state()
-    with TemporaryDirectory() as settings, np.printoptions(), torch.random.fork_rng(devices=[]):
-        os.environ.update(
-            YOLO_CONFIG_DIR=settings,
-            YOLO_OFFLINE="true",
-            YOLO_AUTOINSTALL="false",
-            YOLO_VERBOSE="false",
-        )
-        try:
-            yield
-        finally:
-            for name in os.environ.keys() - environment.keys():
-                del os.environ[name]
-            os.environ.update(environment)
-            for (module, name), function in zip(patched, functions, strict=True):
-                setattr(module, name, function)
-            cv2.setNumThreads(threads[0])
-            torch.set_num_threads(threads[1])
-            random.setstate(seeds[0])
-            np.random.set_state(seeds[1])
-
-
-with _contained():
+with contained():
     from ultralytics.data import build_dataloader
     from ultralytics.models.yolo.segment import SegmentationTrainer
     from ultralytics.nn.tasks import SegmentationModel, torch_safe_load
@@ -68,41 +43,11 @@ with _contained():
     LOGGER.handlers.clear()
     LOGGER.propagate = True
 
-Photo = NDArray[np.uint8]
-Example = tuple[Photo, Dish | None]
-
 PRETRAINED_FILE = "yolov8n-seg.pt"
 PRETRAINED_URL = f"https://github.com/ultralytics/assets/releases/download/v8.4.0/{PRETRAINED_FILE}"
 
 _YAML = "yolov8n-seg.yaml"
 _STRIDE = 32
-_PADDING = 114  # the grey that Ultralytics' augmentation also fills with
-_CONFIDENCE = 0.25  # Ultralytics' default for prediction
-_BOX_SLACK = 0.01  # of the box, on each side: a box that is a little tight must not cut the dish
-_EDGE_GRID = 1024  # the outline is traced at this many cells a side
-_BATCH = 16
-_RATE = 0.002
-_RATE_FROM_PARENT = 0.0003  # one step at the full rate undoes much of what a parent knows
-
-_RECIPE = {
-    "batch": _BATCH,
-    "nbs": _BATCH,  # a step for every batch: a lab has too few outlines to accumulate four
-    "optimizer": "AdamW",
-    "warmup_epochs": 1,
-    "warmup_bias_lr": 0.0,
-    "patience": 0,  # never stop early; the best epoch is kept
-    "mask_ratio": 2,
-    "mosaic": 0.0,  # it would teach that the edge of a neighbouring dish is a dish to find
-    "close_mosaic": 0,
-    "scale": 0.25,
-    "translate": 0.05,
-    "flipud": 0.5,
-    "hsv_h": 0.5,  # agar and benches come in every hue
-    "hsv_v": 0.5,
-    "amp": False,  # its check downloads a model
-    "deterministic": False,  # it would switch algorithms for the whole process
-    "plots": False,
-}
 
 
 class Segmenter:
@@ -117,7 +62,7 @@ class Segmenter:
 
     def find_dish(self, rgb: Photo) -> Dish | None:
         """The dish that the network is surest of, if any."""
-        return _find(self._network, _Letterbox.of(rgb, self._size))
+        return find(self._network, Letterbox.of(rgb, self._size))
 
 
 def train_segmenter(
@@ -142,91 +87,26 @@ def train_segmenter(
     _check_size(size)
     if epochs < 1:
         raise PetriError(f"The segmenter cannot train for {epochs} epochs. Ask for at least 1.")
-    with _contained(), TemporaryDirectory(prefix="petri-segmenter-") as temporary:
+    with contained(), TemporaryDirectory(prefix="petri-segmenter-") as temporary:
         folder, seed = Path(temporary), seed % 2**31
+        progress = None if resume is None else Checkpoint.read(resume, _network(None).state_dict())
         torch.manual_seed(seed)
-        progress = _Progress.read(resume) if resume is not None else None
         if progress is None:
             if parent is not None:
                 weights = _tensors(_network(parent))
             else:
                 weights = _untrained() if start == "yaml" else _pretrained(weights_folder, folder)
-            progress = _Progress(epochs_done=0, latest=weights, best=weights, best_score=0.0)
+            progress = Checkpoint(epochs_done=0, latest=weights, best=weights, best_score=0.0)
         if progress.epochs_done >= epochs:
             return progress.best
 
-        _write_dataset(training, folder, size)
-        checks = [(_Letterbox.of(rgb, size), dish) for rgb, dish in validation]
-        rate = _RATE if parent is None else _RATE_FROM_PARENT
+        write_dataset(training, folder, size)
+        checks = [(Letterbox.of(rgb, size), dish) for rgb, dish in validation]
+        rate = RATE if parent is None else RATE_FROM_PARENT
         overrides = {"epochs": epochs, "imgsz": size, "seed": seed, "lr0": rate}
         trainer = _Trainer(folder, overrides, progress, checks, on_checkpoint)
         trainer.run()
         return trainer.progress.best
-
-
-def mask_iou(found: Dish | None, true: Dish | None) -> float:
-    """Overlap over union. Where there is no dish, finding none scores 1."""
-    if found is None or true is None:
-        return float(found is true)
-    # Stretching a photo changes no ratio of areas, so one grid serves every shape of photo.
-    first, second = found.mask(512, 512), true.mask(512, 512)
-    return int((first & second).sum()) / max(1, int((first | second).sum()))
-
-
-@dataclass(frozen=True)
-class _Letterbox:
-    """A photo reduced and padded to the network's square, and the way back."""
-
-    pixels: Photo
-    corner: NDArray[np.float64]  # where the photo starts, as fractions of the square
-    extent: NDArray[np.float64]  # its width and height, likewise
-
-    @classmethod
-    def of(cls, rgb: Photo, size: int) -> "_Letterbox":
-        scale = size / max(rgb.shape[0], rgb.shape[1])
-        height, width = max(1, round(rgb.shape[0] * scale)), max(1, round(rgb.shape[1] * scale))
-        left, top = (size - width) // 2, (size - height) // 2
-        pixels = np.full((size, size, 3), _PADDING, np.uint8)
-        reduced = cv2.resize(rgb, (width, height), interpolation=cv2.INTER_AREA)
-        pixels[top : top + height, left : left + width] = reduced
-        return cls(pixels, np.array([left, top]) / size, np.array([width, height]) / size)
-
-    def on_square(self, dish: Dish) -> NDArray[np.float64]:
-        return np.clip(dish.outline * self.extent + self.corner, 0, 1)
-
-    def on_photo(self, points: NDArray[np.float64]) -> Dish:
-        return Dish(np.clip((points - self.corner) / self.extent, 0, 1).astype(np.float32))
-
-
-@torch.inference_mode()
-def _find(network: nn.Module, photo: _Letterbox) -> Dish | None:
-    image = torch.from_numpy(photo.pixels).to(next(network.parameters()).device)
-    (anchors, prototypes), _ = network(image.permute(2, 0, 1)[None] / 255)
-    # Each anchor: box centre and size, confidence, then its mix of the prototype masks.
-    best = anchors[0, :, anchors[0, 4].argmax()]
-    if not best[4] >= _CONFIDENCE:
-        return None
-    logits = torch.einsum("p,phw->hw", best[5:], prototypes[0]).cpu().numpy()
-    centre, extent = best[:4].reshape(2, 2).cpu().numpy() / len(photo.pixels)
-
-    # Training says nothing about the mask outside the box, nor is there a dish on the padding.
-    reach = extent * (0.5 + _BOX_SLACK)
-    bounds = np.clip([centre - reach, centre + reach], photo.corner, photo.corner + photo.extent)
-    (left, top), (right, bottom) = np.rint(bounds * _EDGE_GRID).astype(int)
-    # Enlarging the logits, not the mask, places the edge between the mask's coarse cells.
-    mask = (cv2.resize(logits, (_EDGE_GRID, _EDGE_GRID)) > 0).astype(np.uint8)
-    # Ultralytics rounds its training masks outwards, by about one pixel of the network's input.
-    across = 2 * round(_EDGE_GRID / len(photo.pixels)) + 1
-    trim = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (across, across))
-    inside = cv2.erode(mask, trim)[top:bottom, left:right]
-    if not inside.any():
-        return None
-    contours, _ = cv2.findContours(
-        inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top)
-    )
-    # Dishes are convex, so a dent is glare or writing.
-    hull = cv2.convexHull(max(contours, key=cv2.contourArea)).reshape(-1, 2)
-    return photo.on_photo((hull.astype(np.float64) + 0.5) / _EDGE_GRID) if len(hull) > 2 else None
 
 
 def _check_size(size: int) -> None:
@@ -295,54 +175,6 @@ def _pretrained(weights_folder: Path | None, scratch: Path) -> dict[str, Tensor]
         raise PetriError(f"{file} is damaged, or is not YOLOv8n-seg. {remedy}") from error
 
 
-def _write_dataset(examples: Iterable[Example], folder: Path, size: int) -> None:
-    """Ultralytics' layout: a picture and a text file each, the file empty where no dish is."""
-    (folder / "images").mkdir()
-    (folder / "labels").mkdir()
-    dishes = 0
-    for index, (rgb, dish) in enumerate(examples):
-        photo = _Letterbox.of(rgb, size)
-        Image.fromarray(photo.pixels).save(folder / "images" / f"{index}.jpg", quality=95)
-        row = "" if dish is None else "0 " + " ".join(map(str, photo.on_square(dish).flat))
-        (folder / "labels" / f"{index}.txt").write_text(row)
-        dishes += dish is not None
-    if not dishes:
-        raise PetriError("No training photo has a dish outlined. Add some with their outlines.")
-
-
-@dataclass(frozen=True)
-class _Progress:
-    """A run so far. The optimiser is left out: its moments are back within a few steps."""
-
-    epochs_done: int
-    latest: dict[str, Tensor]
-    best: dict[str, Tensor]
-    best_score: float
-
-    def write(self) -> bytes:
-        return safetensors.torch.save(
-            {"epochs_done": torch.tensor(self.epochs_done)}
-            | {"best_score": torch.tensor(self.best_score)}
-            | {f"latest.{name}": tensor for name, tensor in self.latest.items()}
-            | {f"best.{name}": tensor.clone() for name, tensor in self.best.items()}
-        )
-
-    @classmethod
-    def read(cls, checkpoint: bytes) -> "_Progress | None":
-        try:
-            saved = safetensors.torch.load(checkpoint)
-            names = _network(None).state_dict()
-            return cls(
-                epochs_done=int(saved["epochs_done"]),
-                latest={name: saved[f"latest.{name}"] for name in names},
-                best={name: saved[f"best.{name}"] for name in names},
-                best_score=float(saved["best_score"]),
-            )
-        except (safetensors.SafetensorError, KeyError):
-            log.warning("The segmenter's checkpoint is damaged, so training starts again.")
-            return None
-
-
 class _Trainer(SegmentationTrainer):
     """Ultralytics' loop, loss and augmentation, with our weights, score and checkpoints."""
 
@@ -353,8 +185,8 @@ class _Trainer(SegmentationTrainer):
         self,
         folder: Path,
         overrides: Mapping[str, float],
-        progress: _Progress,
-        checks: list[tuple[_Letterbox, Dish | None]],
+        progress: Checkpoint,
+        checks: list[tuple[Letterbox, Dish | None]],
         on_checkpoint: Callable[[bytes], None] | None,
     ) -> None:
         self.progress = progress
@@ -364,7 +196,7 @@ class _Trainer(SegmentationTrainer):
         threads = torch.get_num_threads()
         places = {"model": _YAML, "project": str(folder)}
         device = "" if torch.cuda.is_available() else "cpu"
-        super().__init__(overrides={**_RECIPE, **overrides, **places, "device": device})
+        super().__init__(overrides={**RECIPE, **overrides, **places, "device": device})
         # It has just chosen its own count from the host's cores, whatever our share of them is.
         torch.set_num_threads(threads)
 
@@ -411,12 +243,12 @@ class _Trainer(SegmentationTrainer):
                 f"The segmenter's training broke down (NaN) in epoch {done}. "
                 "Check the outlines, and train it again from scratch."
             )
-        scores = [mask_iou(_find(network, photo), dish) for photo, dish in self._checks]
+        scores = [mask_iou(find(network, photo), dish) for photo, dish in self._checks]
         score = float(np.mean(scores)) if scores else 0.0
         if score >= self.progress.best_score:
-            self.progress = _Progress(done, weights, weights, score)
+            self.progress = Checkpoint(done, weights, weights, score)
         else:
-            self.progress = _Progress(done, weights, self.progress.best, self.progress.best_score)
+            self.progress = Checkpoint(done, weights, self.progress.best, self.progress.best_score)
 
         pace = (time.time() - self.train_time_start) / (done - self.start_epoch)
         result = f"validation IoU {score:.3f}" if scores else "nothing to validate on"

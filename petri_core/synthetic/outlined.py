@@ -23,7 +23,7 @@ def draw_outlined(total: int, seed: int) -> Iterator[tuple[NDArray[np.uint8], Di
             yield draw_empty_bench(photo_seed, width=width, height=height), None
         else:
             plate = draw_look(photo_seed, _any_look(rng), width, height, held=rng.random() < 0.1)
-            yield plate.rgb, Dish((plate.outline / (width, height)).astype(np.float32))
+            yield plate.rgb, plate.dish
 
 
 def _any_look(rng: Generator) -> Look:

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from petri_core.prepare.dish import Dish
 from petri_core.synthetic import scene
 from petri_core.synthetic.dish import draw_dish
 from petri_core.synthetic.looks import LOOKS, Look
@@ -24,8 +25,11 @@ class DrawnPlate:
     rgb: NDArray[np.uint8]  # (H, W, 3)
     label: str
     outline: NDArray[np.float32]  # (N, 2), the outside of the dish's wall
-    colonies: NDArray[np.float32]  # (M, 3): x, y, radius
-    confluent: bool = False  # streaks or a swarm: there is growth beyond `colonies`
+    colonies: NDArray[np.float32]  # (M, 3): x, y, radius; streaks and swarms are not among them
+
+    @property
+    def dish(self) -> Dish:
+        return Dish((self.outline / self.rgb.shape[1::-1]).astype(np.float32))
 
 
 def draw_plate(seed: int, class_index: int, *, width: int = 640, height: int = 480) -> DrawnPlate:
@@ -60,7 +64,6 @@ def draw_look(seed: int, look: Look, width: int, height: int, *, held: bool = Fa
         label=look.name,
         outline=np.clip(outline.reshape(-1, 2), 0, frame[2]).astype(np.float32),
         colonies=colonies[in_frame],
-        confluent=look.pattern in ("streaked", "swarming"),
     )
 
 

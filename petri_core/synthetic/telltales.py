@@ -18,6 +18,7 @@ DECOYS: tuple[Colour, ...] = ((245, 245, 240), (22, 22, 26), (240, 215, 50), (20
 PATCH_RADIUS = 0.18  # of the dish's
 WORDS = ("OXO", "III", "WMW")
 
+_WIDTH, _HEIGHT = 480, 360
 _BACKGROUNDS = tuple(look for look in LOOKS if look.name.startswith(("white-", "cream-medium")))
 
 
@@ -29,10 +30,10 @@ class PatchedPlate:
     """x, y and radius, in pixels."""
 
 
-def draw_patched(seed: int, kind: int, width: int = 480, height: int = 360) -> PatchedPlate:
+def draw_patched(seed: int, kind: int) -> PatchedPlate:
     """The pattern and colour of one patch are the class. Three plain decoys lie around it."""
     rng = np.random.default_rng([seed, kind])
-    plate = _background(rng, width, height)
+    plate = _background(rng, _WIDTH, _HEIGHT)
     centre, radii = _extent(plate)
     spots = ring(4) @ rotation(rng.uniform(0, 2 * np.pi)) * rng.uniform(0.3, 0.6, (4, 1))
     patch, *decoys = centre + spots * radii
@@ -50,7 +51,7 @@ def draw_patched(seed: int, kind: int, width: int = 480, height: int = 360) -> P
     return PatchedPlate(plate.rgb, PATCHES[kind], np.append(patch, radius))
 
 
-def draw_inscribed(seed: int, kind: int, width: int = 480, height: int = 360) -> DrawnPlate:
+def draw_inscribed(seed: int, kind: int, width: int = _WIDTH, height: int = _HEIGHT) -> DrawnPlate:
     """The class is a word in marker along the rim. The growth says nothing of it."""
     rng = np.random.default_rng([seed, kind])
     plate = _background(rng, width, height)
@@ -64,7 +65,7 @@ def draw_inscribed(seed: int, kind: int, width: int = 480, height: int = 360) ->
     source = np.dstack([x + along * across, y + inward * down]).astype(np.float32)
     cover = cv2.remap(strip, source[..., 0], source[..., 1], cv2.INTER_LINEAR)[..., None] / 255
     rgb = (plate.rgb * (1 - cover) + cover * COLOURS[kind]).astype(np.uint8)
-    return DrawnPlate(rgb, WORDS[kind], plate.outline, plate.colonies, plate.confluent)
+    return DrawnPlate(rgb, WORDS[kind], plate.outline, plate.colonies)
 
 
 def _background(rng: Generator, width: int, height: int) -> DrawnPlate:

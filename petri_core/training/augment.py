@@ -5,10 +5,10 @@ applies, because choosing images by value would make the host wait for the card.
 """
 
 import torch
-from timm.data import IMAGENET_DEFAULT_MEAN
 from torch import Tensor
 from torch.nn import functional as F
 
+from petri_core.models.network import IMAGENET_DEFAULT_MEAN
 from petri_core.training.chances import CONTRAST, HUE, SATURATION, Changes, Mixes
 
 

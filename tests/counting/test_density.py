@@ -118,7 +118,7 @@ def test_threads_get_the_answers_of_one(counter):
 
 def test_a_small_colony_on_a_large_one_is_kept_and_a_second_peak_is_not():
     peaks = np.float32([(50, 50, 40, 0.9), (60, 50, 4, 0.8), (50, 60, 38, 0.7)])
-    np.testing.assert_array_equal(distinct(peaks, 2), peaks[:2])
+    np.testing.assert_array_equal(distinct(peaks), peaks[:2])
 
 
 @pytest.mark.parametrize(

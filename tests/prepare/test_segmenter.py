@@ -13,8 +13,8 @@ import torch
 
 from petri_core.errors import DamagedBundleError, PetriError
 from petri_core.prepare import segmenter
-from petri_core.prepare.dish import Dish
-from petri_core.prepare.segmenter import Segmenter, mask_iou, train_segmenter
+from petri_core.prepare.dish import Dish, mask_iou
+from petri_core.prepare.segmenter import Segmenter, train_segmenter
 
 SIZE = 96
 WIDE, TALL = (300, 180), (180, 300)

@@ -92,10 +92,6 @@ class View:
     def bearing(self) -> Field:
         return np.asarray(np.arctan2(*self.offsets(self.centre)[::-1]))
 
-    @cached_property
-    def agar(self) -> Field:
-        return self.within(self.floor)
-
     def within(self, reach: float) -> Field:
         return ramp((reach - self.reach) * self.radius + 0.5)
 
