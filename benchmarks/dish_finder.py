@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from benchmarks.retakes import resaved
 from petri_core.prepare.geometric import find_dish
 from petri_core.prepare.recipes import Image, apply_recipe
 from petri_core.synthetic.plates import CLASS_NAMES, draw_empty_bench, draw_plate
@@ -87,8 +88,7 @@ def relit(known: KnownDish, rng: Generator) -> KnownDish:
     lit = (known.rgb / np.float32(255)) ** rng.uniform(0.7, 1.5) * light * 255
     soft = cv2.GaussianBlur(lit, (0, 0), rng.uniform(0.5, 3))
     noisy = np.clip(soft + 4 * rng.standard_normal(soft.shape, np.float32), 0, 255).astype(np.uint8)
-    _, jpeg = cv2.imencode(".jpg", noisy, [cv2.IMWRITE_JPEG_QUALITY, 50])
-    return KnownDish(known.name, np.asarray(cv2.imdecode(jpeg, 1), np.uint8), known.outline)
+    return KnownDish(known.name, resaved(noisy, 50), known.outline)
 
 
 def recropped(known: KnownDish, cuts: Iterable[float]) -> KnownDish:

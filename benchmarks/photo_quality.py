@@ -14,8 +14,10 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.same_dish import look_of, real_photos, resaved
+from benchmarks.real_photos import real_photos
+from benchmarks.retakes import look_of, resaved
 from petri_core.checks.quality import Flaw, flaws
+from petri_core.counting.shot import Shot
 from petri_core.intake.decode import decode
 from petri_core.prepare.dish import Dish
 from petri_core.prepare.geometric import find_dish
@@ -24,12 +26,6 @@ from petri_core.prepare.recipes import Image
 from petri_core.synthetic.plates import draw_look
 
 Spoiler = Callable[[Image, Dish | None, Generator], Image]
-
-
-def _across(rgb: Image, dish: Dish | None) -> int:
-    height, width = rgb.shape[:2]
-    x0, y0, x1, y1 = dish.box(width, height) if dish else (0, 0, width, height)
-    return max(x1 - x0, y1 - y0)
 
 
 def _recorded(light: np.ndarray, rng: Generator) -> Image:
@@ -44,14 +40,14 @@ def _smeared(rgb: Image, shape: np.ndarray, rng: Generator) -> Image:
 
 def defocused(rgb: Image, dish: Dish | None, rng: Generator, share: float = 0.03) -> Image:
     """Each point becomes a disc, `share` of the dish wide: 3% is 2.7 mm of a 90 mm dish."""
-    radius = share * _across(rgb, dish) / 2
+    radius = share * Shot.of(rgb, dish).across / 2
     steps = np.arange(-int(radius) - 1, int(radius) + 2)
     return _smeared(rgb, np.clip(radius + 0.5 - np.hypot(steps, steps[:, None]), 0, 1), rng)
 
 
 def shaken(rgb: Image, dish: Dish | None, rng: Generator, share: float = 0.05) -> Image:
     """Each point becomes a line in any direction, `share` of the dish long."""
-    reach, turn = share * _across(rgb, dish) / 2, rng.uniform(0, np.pi)
+    reach, turn = share * Shot.of(rgb, dish).across / 2, rng.uniform(0, np.pi)
     steps = np.arange(-int(reach) - 1, int(reach) + 2)
     places = (steps + 1j * steps[:, None]) * np.exp(1j * turn)
     line = np.clip(1 - abs(places.imag), 0, 1) * np.clip(reach + 0.5 - abs(places.real), 0, 1)
@@ -62,16 +58,16 @@ def _on_dish(channel: np.ndarray, dish: Dish | None) -> np.ndarray:
     return channel[dish.mask(*channel.shape[::-1])] if dish else channel
 
 
-def darkened(rgb: Image, dish: Dish | None, rng: Generator, level: int = 20) -> Image:
-    """Dimmed until the dish's median is `level` of 255."""
+def darkened(rgb: Image, dish: Dish | None, rng: Generator) -> Image:
+    """Dimmed until the dish's median is 20 of 255."""
     middle = np.median(_on_dish(rgb[::4, ::4].max(axis=2), dish))
-    return _recorded(rgb * np.float32(min(1, level / max(middle, 1))), rng)
+    return _recorded(rgb * np.float32(min(1, 20 / max(middle, 1))), rng)
 
 
-def overexposed(rgb: Image, dish: Dish | None, rng: Generator, level: int = 330) -> Image:
-    """Brightened until the dish's median lightness would be `level`, where 255 is white."""
+def overexposed(rgb: Image, dish: Dish | None, rng: Generator) -> Image:
+    """Brightened until the dish's median lightness would be 330, where 255 is white."""
     middle = np.median(_on_dish(cv2.cvtColor(rgb[::4, ::4], cv2.COLOR_RGB2GRAY), dish))
-    return _recorded(rgb * np.float32(level / max(middle, 1)), rng)
+    return _recorded(rgb * np.float32(330 / max(middle, 1)), rng)
 
 
 def scaled(rgb: Image, dish: Dish | None, rng: Generator, gain: float) -> Image:
