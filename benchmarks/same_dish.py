@@ -21,9 +21,16 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from benchmarks.real_photos import RealPhoto, real_photos
-from benchmarks.retakes import BLANK, DRAWN, RIGS, drawn_twice, look_of, on_rig, prepared, retaken
-from benchmarks.retakes import photograph as photograph
-from benchmarks.retakes import resaved as resaved
+from benchmarks.retakes import (
+    BLANK,
+    DRAWN,
+    RIGS,
+    drawn_twice,
+    look_of,
+    on_rig,
+    prepared,
+    retaken,
+)
 from benchmarks.same_dish_scale import measure_scale
 from petri_core.checks.same_dish import SIZE, find_matches, signature
 from petri_core.intake.decode import decode

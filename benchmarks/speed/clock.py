@@ -14,7 +14,6 @@ from tests.support.bench import PETRI
 class Run(NamedTuple):
     seconds: float
     gigabytes: float
-    said: str
 
 
 def timed(work: Callable[[], object], repeats: int = 1) -> float:
@@ -38,7 +37,7 @@ def petri(*arguments: object) -> Run:
         said = output.read()
     if status:
         raise RuntimeError(said)
-    return Run(seconds, usage.ru_maxrss / 2**20, said)
+    return Run(seconds, usage.ru_maxrss / 2**20)
 
 
 def faster(work: str, ours: float, beside: float, target: float, unit: str = "s") -> None:
@@ -67,8 +66,8 @@ def within(work: str, ours: float, beside: float, target: float, unit: str = "s"
 
 def _show(work: str, ours: float, beside: float, unit: str, ratio: str, met: bool) -> None:
     figures = f"{ours:9.4g} {unit} beside {beside:.4g} {unit}"
-    print(f"  {work:52}{figures:40}{ratio}{'' if met else '  MISSED'}", flush=True)
+    print(f"  {work:58}{figures:40}{ratio}{'' if met else '  MISSED'}", flush=True)
 
 
 def note(work: str, text: str) -> None:
-    print(f"  {work:52}{text}", flush=True)
+    print(f"  {work:58}{text}", flush=True)

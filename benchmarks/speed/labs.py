@@ -16,10 +16,12 @@ from petri_core.lab import Lab, open_lab
 from petri_core.progress import cores, in_threads
 from petri_core.settings import home
 from petri_core.synthetic.plates import CLASS_NAMES, class_sizes, draw_plate
+from tests.support.cluster import Cluster
 from tests.support.servers import Minio, Postgres
 
 # Drawing takes longer than most of what is measured, so the photos outlive a run.
 DRAWN = Path(tempfile.gettempdir(), f"petri-bench-{os.getuid()}")
+SMALL, LARGE = (640, 480), (4000, 3000)
 
 
 @contextmanager
@@ -35,9 +37,13 @@ def lab_of(set_up: str, settings: str = "") -> Iterator[Lab]:
         yield open_lab()
 
 
-def drawn(
-    total: int, classes: int, seed: int, size: tuple[int, int] = (640, 480)
-) -> dict[str, Path]:
+@contextmanager
+def cluster() -> Iterator[Cluster]:
+    with tempfile.TemporaryDirectory() as folder, closing(Cluster(Path(folder))) as prefect:
+        yield prefect
+
+
+def drawn(total: int, classes: int, seed: int, size: tuple[int, int] = SMALL) -> dict[str, Path]:
     """By `class/name.jpg`, with a long tail of rare classes. A larger set holds the smaller."""
     sizes = class_sizes(total, classes) if total >= 3 * classes else _even(total, classes)
     wanted = [

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 
 from benchmarks.speed.clock import faster, note, timed
-from benchmarks.speed.labs import drawn, lab_of, upload_copies
+from benchmarks.speed.labs import LARGE, drawn, lab_of, upload_copies
 from petri_core.intake.catalogue import take_in
 from petri_core.intake.snapshot import freeze
 from petri_core.models.bundle import Finder, Recipe
@@ -22,7 +22,7 @@ from petri_core.prepare.photo import Preparer, prepare_to_store
 from petri_core.prepare.recipes import normalise
 from petri_core.progress import cores
 
-SIZE, PHOTOS, BACKLOG = (4000, 3000), 8, 400
+PHOTOS, BACKLOG = 8, 800
 FINDER = Finder(version=geometric.VERSION)
 RECIPES = {
     Recipe(name="paper", size=320, finder=FINDER): 2,
@@ -31,7 +31,7 @@ RECIPES = {
 
 
 def originals() -> list[bytes]:
-    return [path.read_bytes() for path in drawn(PHOTOS, PHOTOS, 7, SIZE).values()]
+    return [path.read_bytes() for path in drawn(PHOTOS, PHOTOS, 7, LARGE).values()]
 
 
 def plainly(data: bytes, segmenter, outline) -> bytes:

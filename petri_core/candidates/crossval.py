@@ -21,8 +21,7 @@ from petri_core.lab import Lab
 from petri_core.models.bundle import Bundle
 from petri_core.models.choices import Probe
 from petri_core.promotion.evaluation import answers_for, task_score
-from petri_core.promotion.registry import champion_model
-from petri_core.promotion.store import load_bundle
+from petri_core.promotion.registry import dish_finder
 from petri_core.scoring.features import StoredPhotos
 from petri_core.tasks import Task
 
@@ -50,7 +49,7 @@ def crossval(
     with lab.db.reading() as session:
         examples, class_names = current_examples(session, task), ClassNames(session)
     _check_enough(task, examples, folds)
-    finder = load_bundle(lab, champion_model(lab, "dish"))
+    finder = dish_finder(lab)
     # Only frozen features outlive a fold, so only they are cached.
     photos = StoredPhotos(lab, finder.read, cache_trained=False)
     quick = all(isinstance(known[name], Probe) for name in names)

@@ -12,8 +12,7 @@ from petri_core.lab import Lab
 from petri_core.models.choices import Probe, Trained
 from petri_core.prepare.cache import PreparedCache
 from petri_core.progress import Progress
-from petri_core.promotion.registry import champion_model
-from petri_core.promotion.store import load_bundle
+from petri_core.promotion.registry import dish_finder
 from petri_core.review.joining import dishes
 from petri_core.storage.sharing import work_off
 from petri_core.storage.tables import Photo, Prepared
@@ -62,7 +61,7 @@ def prepare(
 
 def _caches(lab: Lab, models: Sequence[str]) -> list[PreparedCache]:
     known = specs(lab.settings, "classify")
-    finder = load_bundle(lab, champion_model(lab, "dish"))
+    finder = dish_finder(lab)
     wanted = (known[name] for wave in waves(lab.settings, "classify", models) for name in wave)
     recipes = [recipe_of(spec, finder) for spec in wanted if isinstance(spec, Probe | Trained)]
     unique = dict.fromkeys([dishes(lab).recipe, *recipes])

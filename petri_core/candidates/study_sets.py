@@ -13,8 +13,7 @@ from petri_core.intake.add import add_files
 from petri_core.intake.catalogue import take_in
 from petri_core.intake.snapshot import current_examples
 from petri_core.lab import Lab
-from petri_core.promotion.registry import champion_model
-from petri_core.promotion.store import load_bundle
+from petri_core.promotion.registry import dish_finder
 from petri_core.scoring.features import StoredPhotos
 from petri_core.settings import load_settings
 from petri_core.storage.bucket import FolderBucket
@@ -31,7 +30,7 @@ def labs_segments(lab: Lab) -> Segments:
         log.warning(f"Problems with {counted(problems.count, 'file')}, such as {key}: {problem}")
     with lab.db.reading() as session:
         examples = current_examples(session, "count")
-    finder = load_bundle(lab, champion_model(lab, "dish"))
+    finder = dish_finder(lab)
     return segments_of(StoredPhotos(lab, finder.read), finder, examples)
 
 

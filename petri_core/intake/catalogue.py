@@ -63,7 +63,8 @@ def problems(session: Session) -> Problems:
         IN_BUCKET | ((Upload.area == "unlabelled") & Upload.sha256.in_(held)),
         or_(Upload.unreadable.is_not(None), Upload.problem.is_not(None)),
     )
-    count = session.scalar(select(func.count()).where(*troubled)) or 0
+    if not (count := session.scalar(select(func.count()).where(*troubled))):
+        return Problems(0, [])
     rows = select(Upload.key, func.coalesce(Upload.unreadable, Upload.problem, "")).where(*troubled)
     # One line about a sheet often explains many photos, so sheets come first.
     rows = rows.order_by(Upload.kind.desc(), Upload.id.desc()).limit(PROBLEMS_SHOWN)
@@ -76,8 +77,8 @@ def _copy_labelled(lab: Lab) -> None:
     That goes for those whose label is held, too.
     """
     with lab.db.reading() as session:
-        labelled = Photo.label_source.is_not(None) | Photo.sha256.in_(select(Tally.sha256))
-        wanted = select(Photo.sha256).where(labelled, ~Photo.copied)
+        uncopied = select(Photo.sha256).where(~Photo.copied)
+        wanted = uncopied.where(Photo.label_source.is_not(None)).union(uncopied.join(Tally))
         hashes = session.scalars(wanted).all()
     copy_photos(lab, hashes)
 

@@ -3,19 +3,20 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import select
+from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from petri_core.errors import PetriError
 from petri_core.intake.catalogue import take_in
 from petri_core.intake.classes import ClassNames
-from petri_core.intake.matching import PhotoIndex
+from petri_core.intake.matching import PhotoIndex, may_mean
 from petri_core.intake.sheets import MAX_NAME
 from petri_core.intake.uploads import mark_changed
 from petri_core.lab import Lab
 from petri_core.scoring.answers import likeliest, renamed
 from petri_core.scoring.log import amended, append
-from petri_core.storage.tables import Correction, Photo, Prediction, Spelling, Upload
+from petri_core.storage.database import chunks
+from petri_core.storage.tables import IN_BUCKET, Correction, Photo, Prediction, Spelling, Upload
 from petri_core.text import bare, counted, fold, listed, tidy
 
 SHORTEST_HASH = 8
@@ -126,11 +127,16 @@ def find_photo(session: Session, text: str) -> Photo:
         raise PetriError(
             "That is not the name of a photo. Give its path in the bucket, or its hash."
         )
+    fits = may_mean(text)
+    ids = [id_ for id_, key in session.execute(select(Upload.id, Upload.key)) if fits(key)]
     # As photo_status lists them: a photo elsewhere in the bucket is not meant by a key it has left.
-    rows = session.execute(select(Upload, Photo).join(Photo, Photo.sha256 == Upload.sha256)).all()
-    present = [upload for upload, _ in rows if upload.latest and not upload.removed]
-    at_hand = {upload.sha256 for upload in present}
-    gone = [u for u, p in rows if (p.label_source or p.excluded) and u.sha256 not in at_hand]
+    at_hand = exists().where(Upload.sha256 == Photo.sha256, IN_BUCKET).correlate(Photo)
+    has_left = (Photo.label_source.is_not(None) | Photo.excluded) & ~at_hand
+    uploads = select(Upload).join(Photo, Photo.sha256 == Upload.sha256)
+    present, gone = (
+        [u for some in chunks(ids) for u in session.scalars(which.where(Upload.id.in_(some)))]
+        for which in (uploads.where(IN_BUCKET), uploads.where(has_left))
+    )
     named = PhotoIndex(present).find("", text) or PhotoIndex(gone).find("", text)
     hashes = {upload.sha256 for upload in named}
     if not hashes and len(text) >= SHORTEST_HASH:

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from petri_core.intake.keys import comparable, original
 from petri_core.storage.tables import Upload
@@ -41,6 +41,12 @@ class PhotoIndex:
         """The photos at that very path from the folder of `source`."""
         key = posixpath.normpath(f"/{posixpath.dirname(comparable(source))}/{_path(file)}")
         return list(self._by_tail.get(key, {}).values())
+
+
+def may_mean(file: str) -> Callable[[str], bool]:
+    """A quick test of keys. It passes all that an index would find for `file`."""
+    name = posixpath.basename(posixpath.normpath(_path(file)))
+    return lambda key: name in comparable(key) or name in comparable(original(key))
 
 
 def _path(file: str) -> str:

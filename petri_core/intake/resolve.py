@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import timedelta
+from itertools import chain
 from posixpath import basename, dirname
 
 from sqlalchemy import select
@@ -41,7 +42,13 @@ def resolve(session: Session, settings: Settings) -> None:
             count_problems.get(upload.id),
             plate_problems.get(upload.id),
         )
-        upload.problem = " ".join(filter(None, found)) or None
+        _put(upload, "problem", " ".join(filter(None, found)) or None)
+
+
+def _put(row: Photo | Upload, column: str, value: str | None) -> None:
+    """Assigning the value that is there already would cost a pass over the row at every flush."""
+    if getattr(row, column) != value:
+        setattr(row, column, value)
 
 
 class _Catalogue:
@@ -78,7 +85,7 @@ class _Catalogue:
                 copies = copies[1:] or copies
             stated = (rulings[copy.id].value for copy in copies if copy.id in rulings)
             named = (id_from_name(copy.key, self.settings.plate_id_pattern) for copy in copies)
-            upload.plate_id = next(filter(None, stated), None) or next(filter(None, named), None)
+            _put(upload, "plate_id", next(filter(None, chain(stated, named)), None))
             if upload.plate_id and (photo := self.photos.get(upload.sha256 or "")):
                 sightings[upload.id] = Sighting(photo.first_seen_at, photo.sha256, upload.plate_id)
         plates = group_plates(
@@ -88,7 +95,7 @@ class _Catalogue:
             [pair for pair in self.joins if not any(self.photos[sha].apart for sha in pair)],
         )
         for photo in self.photos.values():
-            photo.plate = plates.of_photo.get(photo.sha256, photo.sha256)
+            _put(photo, "plate", plates.of_photo.get(photo.sha256, photo.sha256))
         for upload_id, sighting in sightings.items():
             if before := plates.reused.get(sighting):
                 problems[upload_id] = (
@@ -132,7 +139,8 @@ class _Catalogue:
             if label and label in typos:
                 ruling = Ruling(None, ruling.source, _typo_problem(label, typos[label]))
                 label = None
-            photo.label, photo.label_source = label, ruling.source
+            _put(photo, "label", label)
+            _put(photo, "label_source", ruling.source)
             if ruling.problem:
                 problems[sha256] = ruling.problem
         return problems

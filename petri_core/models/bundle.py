@@ -108,7 +108,7 @@ class Manifest:
         return sorted({*weights, *filter(None, others)})
 
     def to_json(self) -> bytes:
-        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1).encode()
+        return json.dumps({"format": FORMAT, **vars(self)}, indent=1, default=vars).encode()
 
     @classmethod
     def from_json(cls, data: bytes) -> "Manifest":

@@ -29,8 +29,8 @@ def load_scorer(member: Member, classes: int, data: bytes) -> Callable[[Features
 
 
 def linear_scores(tensors: Tensors, features: Features) -> Scores:
-    scores: Scores = features.mean(axis=1, dtype=np.float64) @ tensors["weight"] + tensors["bias"]
-    return scores
+    scores = features.mean(axis=1, dtype=np.float32) @ tensors["weight"] + tensors["bias"]
+    return np.asarray(scores, np.float64)
 
 
 def network_scores(head: Any, features: Features, sure_lead: float | None = None) -> Scores:

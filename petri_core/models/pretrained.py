@@ -10,9 +10,11 @@ import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors import SafetensorError
 from safetensors.torch import load_file
+from timm.layers import set_fused_attn
 from torch import Tensor, nn
 
 from petri_core.errors import PetriError
+from petri_core.models import hardware
 
 log = logging.getLogger(__name__)
 
@@ -94,6 +96,7 @@ def _locate(name: str, config: timm.models.PretrainedCfg, pretrained: Pretrained
 
 
 def _create(name: str, size: int, **kwargs: Any) -> nn.Module:
+    set_fused_attn(_fused_attention_pays())
     try:
         return timm.create_model(name, num_classes=0, img_size=size, **kwargs)
     except TypeError as error:
@@ -101,6 +104,14 @@ def _create(name: str, size: int, **kwargs: Any) -> nn.Module:
             raise
     # A convolutional network takes any size, and has no such argument.
     return timm.create_model(name, num_classes=0, **kwargs)
+
+
+def _fused_attention_pays() -> bool:
+    """In bfloat16 on a processor without AMX, it takes twice as long as two plain products."""
+    device = hardware.best_device()
+    if device.type == "cpu" and hardware.has_bfloat16(device):
+        return torch.cpu._is_amx_tile_supported()
+    return True
 
 
 def _mostly_loaded(model: nn.Module, weights: dict[str, Tensor]) -> bool:

@@ -36,6 +36,8 @@ class PreparedCache:
         """`files` has the weights of the recipe's dish finder."""
         self._lab, self.recipe, self._files = lab, recipe, files
         self._asked = 0
+        self._just_stored: dict[str, bytes] = {}
+        """The last batch's files, which scoring asks for straight away."""
 
     @cached_property
     def _preparer(self) -> Preparer:
@@ -93,7 +95,7 @@ class PreparedCache:
         # The geometric finder is many small steps, during which threads would wait for each other.
         if self._asked >= WORTH_PROCESSES and not self.recipe.finder.weights:
             work = in_a_process(work)
-        prepare = partial(self._prepare_one, work)
+        prepare, self._just_stored = partial(self._prepare_one, work), {}
         rows = {row.sha256: row for row in in_threads(prepare, sources.items()) if row}
         with self._lab.db.writing() as session:
             session.add_all(rows[sha256] for sha256 in rows.keys() - self._flaws(hashes).keys())
@@ -105,12 +107,15 @@ class PreparedCache:
         except MissingPhotoError:
             return None
         self._lab.bucket.write(self._key(source[0]), png)
+        self._just_stored[source[0]] = png
         return Prepared(recipe=self.recipe.key, sha256=source[0], flaws=flaws, colour=colour)
 
     def _load(self, sha256: str) -> NDArray[np.uint8] | None:
         """None when it is missing or damaged, so that it is prepared again."""
         with suppress(MissingObjectError):
-            if data := self._lab.bucket.read(self._key(sha256)):
+            if data := self._just_stored.pop(sha256, b"") or self._lab.bucket.read(
+                self._key(sha256)
+            ):
                 image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
                 return cast(NDArray[np.uint8] | None, image)
         return None

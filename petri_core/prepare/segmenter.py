@@ -15,8 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from petri_core.errors import DamagedBundleError, PetriError
-from petri_core.prepare.dish import Dish
-from petri_core.prepare.dish import mask_iou as mask_iou
+from petri_core.prepare.dish import Dish, mask_iou
 from petri_core.prepare.segmenter_containment import contained
 from petri_core.prepare.segmenter_outline import Letterbox, Photo, find
 from petri_core.prepare.segmenter_training import (

@@ -6,7 +6,7 @@ import numpy as np
 
 from petri_core.intake.snapshot import Example
 from petri_core.models.bundle import Bundle
-from petri_core.prepare.dish import Dish
+from petri_core.prepare.dish import Dish, mask_iou
 from petri_core.prepare.photo import Preparer
 from petri_core.progress import in_threads
 from petri_core.scoring.features import StoredPhotos
@@ -19,8 +19,6 @@ def find_dishes(photos: StoredPhotos, finder: Bundle, hashes: Sequence[str]) -> 
 
 def outline_scores(found: Sequence[Dish | None], examples: Sequence[Example]) -> list[float]:
     """Mask IoU for each photo."""
-    from petri_core.prepare.segmenter import mask_iou
-
     return [mask_iou(dish, true_dish(e)) for dish, e in zip(found, examples, strict=True)]
 
 

@@ -9,7 +9,8 @@ from sqlalchemy.orm import Session
 
 from petri_core.errors import PetriError
 from petri_core.lab import Lab
-from petri_core.promotion.store import is_whole, load_whole_bundle
+from petri_core.models.bundle import Bundle
+from petri_core.promotion.store import is_whole, load_bundle, load_whole_bundle
 from petri_core.storage.database import note, noted
 from petri_core.storage.tables import (
     Champion,
@@ -50,6 +51,10 @@ def champion_model(lab: Lab, task: str) -> Model:
     if model := reign(lab, task).model:
         return model
     raise PetriError("There is no champion yet. Add labelled photos, then run `petri retrain`.")
+
+
+def dish_finder(lab: Lab) -> Bundle:
+    return load_bundle(lab, champion_model(lab, "dish"))
 
 
 def find_model(lab: Lab, version: str) -> Model:

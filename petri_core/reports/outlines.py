@@ -14,8 +14,7 @@ from petri_core.intake.originals import MissingPhotoError, original_of
 from petri_core.lab import Lab
 from petri_core.prepare.photo import Preparer
 from petri_core.progress import in_threads
-from petri_core.promotion.registry import champion_model
-from petri_core.promotion.store import load_bundle
+from petri_core.promotion.registry import dish_finder
 from petri_core.storage.tables import IN_BUCKET, Photo, Upload
 from petri_core.text import counted
 
@@ -28,7 +27,7 @@ def export_outlines(lab: Lab, out: Path, limit: int) -> str:
     wanted = _without_outline(lab, out, limit)
     if limit and not wanted:
         raise PetriError("Every photo has an outline, or has been exported to that folder already.")
-    finder = load_bundle(lab, champion_model(lab, "dish"))
+    finder = dish_finder(lab)
     preparer = Preparer(finder.manifest.finder, finder.read)
     out.mkdir(parents=True, exist_ok=True)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import select
+from sqlalchemy import exists, func, select
 
 from petri_core.intake.catalogue import take_in
 from petri_core.intake.colonies import PLATE
@@ -15,8 +15,7 @@ from petri_core.lab import Lab
 from petri_core.models.bundle import Recipe
 from petri_core.prepare.cache import PreparedCache
 from petri_core.progress import in_threads
-from petri_core.promotion.registry import champion_model
-from petri_core.promotion.store import load_bundle
+from petri_core.promotion.registry import dish_finder
 from petri_core.storage.database import chunks
 from petri_core.storage.tables import Join, Photo, Signature, Split, Tally, Upload
 from petri_core.text import counted
@@ -29,7 +28,7 @@ SIZE = 224
 
 def dishes(lab: Lab) -> PreparedCache:
     """The dishes that the checks look at, and that people are shown."""
-    finder = load_bundle(lab, champion_model(lab, "dish"))
+    finder = dish_finder(lab)
     recipe = Recipe(name="natural", size=SIZE, finder=finder.manifest.finder)
     return PreparedCache(lab, recipe, finder.read)
 
@@ -42,17 +41,16 @@ def join_same_dishes(lab: Lab) -> None:
 
 
 def _join_new(lab: Lab) -> None:
-    plates = select(Tally.sha256).where(Tally.kind == PLATE)
-    is_labelled = Photo.label.is_not(None) | Photo.sha256.in_(plates)
-    labelled = select(Photo.sha256).where(is_labelled, Photo.copied)
-    had_split = select(Split.sha256).where(Split.task == "classify")
-    named = select(Upload.id).where(Upload.sha256 == Photo.sha256, Upload.plate_id.is_not(None))
+    counted_plate = exists().where(Tally.sha256 == Photo.sha256, Tally.kind == PLATE)
+    is_labelled = Photo.label.is_not(None) | counted_plate
+    # A photo that has left since it trained must be known again too.
+    had_split = exists().where(Split.task == "classify", Split.sha256 == Photo.sha256)
+    named = exists().where(Upload.sha256 == Photo.sha256, Upload.plate_id.is_not(None))
+    seen = exists().where(Signature.sha256 == Photo.sha256)
+    kept = select(Photo.sha256).where(Photo.copied)
     with lab.db.reading() as session:
-        # A photo that has left since it trained must be known again too.
-        ever = select(Photo.sha256).where(is_labelled | Photo.sha256.in_(had_split))
-        unseen = Photo.sha256.not_in(select(Signature.sha256))
-        new = session.scalars(ever.where(Photo.copied, unseen)).all()
-        all_named = session.scalar(labelled.where(~named.exists()).limit(1)) is None
+        new = session.scalars(kept.where(is_labelled | had_split, ~seen)).all()
+        all_named = session.scalar(kept.where(is_labelled, ~named).limit(1)) is None
     if not new or all_named or not lab.settings.join_same_dishes:
         return
     from petri_core.checks import same_dish
@@ -60,23 +58,25 @@ def _join_new(lab: Lab) -> None:
     cache = dishes(lab)
     new = sorted(cache.fill(new))
     log.info(f"Looking for the same dish among {counted(len(new), 'new photo')}.")
-    fresh = [
-        s
-        for some in chunks(new, BATCH)
-        for s in in_threads(same_dish.signature, cache.images(some))
-    ]
     with lab.db.reading() as session:
-        stored = session.execute(select(Signature.sha256, Signature.values)).all()
-    hashes = [*new, *(sha256 for sha256, _ in stored)]
-    signatures = np.array([*fresh, *(np.frombuffer(values, np.float16) for _, values in stored)])
+        stored = session.scalar(select(func.count(Signature.sha256))) or 0
+        hashes, signatures = list(new), np.empty((len(new) + stored, same_dish.LENGTH), np.float16)
+        every = select(Signature.sha256, Signature.values).execution_options(yield_per=BATCH)
+        for sha256, values in session.execute(every):
+            signatures[len(hashes)] = np.frombuffer(values, np.float16)
+            hashes.append(sha256)
+    for rows in chunks(range(len(new)), BATCH):
+        prepared = cache.images([new[row] for row in rows])
+        signatures[rows[0] : rows[-1] + 1] = in_threads(same_dish.signature, prepared)
 
     def images(rows: Sequence[int]) -> NDArray[np.uint8]:
         return cache.images([hashes[row] for row in rows])
 
     matches = same_dish.find_matches(signatures, range(len(new)), images)
     with lab.db.writing() as session:
-        for sha256, signature in zip(new, fresh, strict=True):
-            session.merge(Signature(sha256=sha256, values=signature.tobytes()))
+        for rows in chunks(range(len(new))):
+            session.add_all(Signature(sha256=new[r], values=signatures[r].tobytes()) for r in rows)
+            session.flush()
         for one, other, strength in matches:
             session.merge(Join(one=hashes[one], other=hashes[other], strength=strength))
         if matches:

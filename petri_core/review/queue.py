@@ -1,9 +1,7 @@
 """The plates most worth labelling, and a random few that show how the unreviewed ones fare."""
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass
-from itertools import zip_longest
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -21,6 +19,7 @@ from petri_core.storage.tables import (
     Prediction,
     Upload,
 )
+from petri_core.turns import in_turns
 
 RANDOM_SHARE = 0.05
 
@@ -83,8 +82,7 @@ def _most_telling(
     plates: list[tuple[Upload, Prediction]], limit: int
 ) -> list[tuple[Upload, Prediction]]:
     """Unfamiliar first, then the least sure, taking the suggested classes in turn."""
-    by_class = defaultdict(list)
-    for upload, answer in sorted(plates, key=lambda row: (row[1].novelty <= 1, row[1].confidence)):
-        if answer.review_reason:
-            by_class[answer.label].append((upload, answer))
-    return [row for turn in zip_longest(*by_class.values()) for row in turn if row][:limit]
+    ranked = sorted(plates, key=lambda row: (row[1].novelty <= 1, row[1].confidence))
+    return in_turns([row for row in ranked if row[1].review_reason], lambda row: row[1].label)[
+        :limit
+    ]

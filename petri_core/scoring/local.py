@@ -15,7 +15,7 @@ from petri_core.models.bundle import Recipe
 from petri_core.models.heads import Features
 from petri_core.prepare.photo import PreparedPhoto, Preparer, to_png
 from petri_core.progress import in_threads
-from petri_core.promotion.registry import champion_model
+from petri_core.promotion.registry import champion_model, dish_finder
 from petri_core.promotion.store import load_bundle
 from petri_core.scoring.answers import answer
 from petri_core.scoring.batch import review_threshold
@@ -67,7 +67,7 @@ def crop(
 ) -> Iterator[dict[str, Any]]:
     """Writes each prepared dish under `out`, never over a file that is there."""
     files = photos_in(paths, leaving_out=out)
-    bundle = load_bundle(lab, champion_model(lab, "dish"))
+    bundle = dish_finder(lab)
     recipe = Recipe(name=recipe_name, size=CROP_SIZE, finder=bundle.manifest.finder)
     out.mkdir(parents=True, exist_ok=True)
     for batch in _prepared(files, Preparer(recipe.finder, bundle.read), [recipe]):

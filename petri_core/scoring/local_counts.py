@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from petri_core.counting.overlay import overlay
-from petri_core.errors import PetriError, UnreadableError
+from petri_core.errors import UnreadableError
 from petri_core.lab import Lab
 from petri_core.progress import Progress
-from petri_core.promotion.registry import champion_model, find_model
+from petri_core.promotion.asked import model_of
 from petri_core.promotion.store import load_bundle
 from petri_core.reports.thumbnails import to_jpeg
 from petri_core.scoring.counter import PlateCounter, plate_by_plate
@@ -26,9 +26,7 @@ def count(
 ) -> Iterator[dict[str, Any]]:
     """A row for each photo. One that cannot be read has a `problem` and no count."""
     files = photos_in(paths, leaving_out=overlays)
-    model = find_model(lab, version) if version else champion_model(lab, "count")
-    if model.task != "count" or model.pruned:
-        raise PetriError(f"{model.version} is not a stored counter. `petri models` lists them.")
+    model = model_of(lab, "count", version)
     counter = PlateCounter(load_bundle(lab, model))
     if overlays:
         overlays.mkdir(parents=True, exist_ok=True)

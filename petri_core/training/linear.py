@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import eigh
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
@@ -76,23 +77,21 @@ def _ridge_path(
     features: NDArray[np.floating], targets: Floats, weights: Floats, shared: list[NDArray[np.intp]]
 ) -> list[_Ridge]:
     """One fit for each penalty, all from one decomposition. `weights` sum to 1."""
-    x = features.astype(np.float64)
-    mean, prior = weights @ x, weights @ targets
+    # With few photos each leverage is all but 1, and what it lacks of that needs every digit.
+    few = len(features) < 1.5 * features.shape[1]
+    x: NDArray[np.floating] = features.astype(np.float64 if few else np.float32)
+    mean, prior = weights.astype(x.dtype) @ x, weights @ targets
     spread = x.std(axis=0)
     scale = 1 / (spread + 1e-3 * spread.mean() + 1e-12) / np.sqrt(x.shape[1])
     root = np.sqrt(weights)[:, None]
     x -= mean
-    x *= scale
-    x *= root
-    if len(x) < x.shape[1]:
-        _, singular, axes = np.linalg.svd(x, full_matrices=False)
-        variances, axes = singular**2, axes.T
-    else:
-        variances, axes = np.linalg.eigh(x.T @ x)
+    x *= scale.astype(x.dtype)
+    x *= root.astype(x.dtype)
+    variances, axes = _principal_axes(x)
     x = x @ axes
-    centred = (targets - prior) * root
+    centred = ((targets - prior) * root).astype(x.dtype)
     pull = x.T @ centred
-    shrinks = 1 / (variances[:, None] + PENALTIES)
+    shrinks = (1 / (variances[:, None] + PENALTIES)).astype(x.dtype)
     leverages = np.square(x) @ shrinks + weights[:, None]
     path = []
     for shrink, leverage in zip(shrinks.T, leverages.T, strict=True):
@@ -105,6 +104,16 @@ def _ridge_path(
         weight = axes @ coefficients * scale[:, None]
         path.append(_Ridge(weight, prior - mean @ weight, targets - misses / root))
     return path
+
+
+def _principal_axes(x: NDArray[np.floating]) -> tuple[Floats, Floats]:
+    """The variance along each, and the axes as columns. From the smaller of the two products."""
+    if len(x) >= x.shape[1]:
+        variances, axes = eigh(x.T @ x, driver="evd")
+        return np.maximum(variances, 0), axes
+    variances, mixtures = eigh(x @ x.T, driver="evd")
+    variances = np.maximum(variances, 1e-12)
+    return variances, x.T @ (mixtures / np.sqrt(variances))
 
 
 @dataclass(frozen=True)

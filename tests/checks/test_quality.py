@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from benchmarks.photo_quality import darkened, defocused, overexposed, shaken
-from benchmarks.same_dish import look_of, real_photos
+from benchmarks.real_photos import real_photos
+from benchmarks.retakes import look_of
 from petri_core.checks.quality import flaws
 from petri_core.intake.decode import decode
 from petri_core.prepare.dish import Dish

@@ -5,17 +5,8 @@ import cv2
 import numpy as np
 import pytest
 
-from benchmarks.same_dish import (
-    BLANK,
-    RIGS,
-    chained,
-    groups_of,
-    look_of,
-    on_rig,
-    photograph,
-    resaved,
-    tally,
-)
+from benchmarks.retakes import BLANK, RIGS, look_of, on_rig, photograph, resaved
+from benchmarks.same_dish import chained, groups_of, tally
 from petri_core.checks import same_dish
 from petri_core.checks.same_dish import LENGTH, SIZE, find_matches, signature
 from petri_core.prepare.recipes import GREY

@@ -1,4 +1,5 @@
-from benchmarks.same_dish import groups_of, prepared_real, real_photos, tally
+from benchmarks.real_photos import real_photos
+from benchmarks.same_dish import groups_of, prepared_real, tally
 
 
 def measured(folder, name):

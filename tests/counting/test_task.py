@@ -132,7 +132,7 @@ def test_a_labs_marks_make_a_new_champion_and_a_rollback_takes_its_counts_back(e
 
 def test_only_a_counter_can_be_asked_to_count(embedded, tmp_path):
     (tmp_path / "a.jpg").write_bytes(jpeg(1, 25))
-    with pytest.raises(PetriError, match="geometric-1 is not a stored counter"):
+    with pytest.raises(PetriError, match="geometric-1 is a dish finder"):
         list(local_counts.count(embedded.lab, [tmp_path], None, "geometric-1"))
 
 
