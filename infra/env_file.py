@@ -52,9 +52,10 @@ PETRI_TIMEZONE={zone}
 SETTINGS = """\
 # petri's settings, for every worker on this host. A run reads them when it starts.
 # After a change to a schedule or to the list of models, run `make docker` or `make stack` again.
+# docs/settings.md lists them all.
 
 # retrain_cron = "0 2 * * *"
-# review_below = 0.8
+# unreviewed_accuracy = 0.95
 """
 
 

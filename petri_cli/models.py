@@ -72,7 +72,7 @@ def crossval(
 
 @app.command()
 def status() -> None:
-    """Show the champion, the last night, what is waiting and what needs a person."""
+    """Show the champion, the last night, and what needs a person."""
     from petri_core.lab import open_lab
     from petri_core.reports import status
 

@@ -92,7 +92,7 @@ def rename(
         bool, typer.Option("--merge", help="NEW is a class; make the two one.")
     ] = False,
 ) -> None:
-    """Rename a class, merge it into another, or confirm it by its own name."""
+    """Rename or merge a class, or confirm it by its own name."""
     from petri_core.intake.corrections import rename_class
     from petri_core.lab import open_lab
 
@@ -135,7 +135,7 @@ def export(
     ] = None,
     limit: Annotated[int, typer.Option(min=0, help="The most doubtful plates, or outlines.")] = 100,
 ) -> None:
-    """Write plates to review, answers, counts, labels, or outlines to correct in labelme."""
+    """Write plates to review, answers, counts, labels or outlines."""
     from petri_core.lab import open_lab
     from petri_core.reports import exports
 

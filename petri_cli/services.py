@@ -38,7 +38,7 @@ def up(
 
 @app.command()
 def deploy() -> None:
-    """Register the pools and flows with the server in PETRI_SERVER_URL."""
+    """Register the flows with the server in PETRI_SERVER_URL."""
     from petri_core.lab import open_lab
 
     address = _use_named_server()

@@ -13,7 +13,7 @@ app = typer.Typer()
 
 @app.command()
 def doctor() -> None:
-    """Check all that a night needs, and name the remedy for each fault."""
+    """Check all that a night needs, and name each fault's remedy."""
     from petri_core.reports.account import aligned
     from petri_core.upkeep.doctor import examine
     from petri_flows.doctor import examine_server
@@ -43,7 +43,7 @@ def restore(
         bool, typer.Option("--files-only", help="Keep the database; put back the bucket's files.")
     ] = False,
 ) -> None:
-    """Bring a backup into an empty lab, embedded or on PostgreSQL and MinIO."""
+    """Bring a backup into an empty lab, of either set-up."""
     from petri_core.lab import open_lab
     from petri_core.text import counted, listed
     from petri_core.upkeep import restore
@@ -52,7 +52,10 @@ def restore(
     records = "" if files_only else "the records and "
     print(f"Restored {records}{counted(restored.files, 'file')} from the backup {restored.name}.")
     if restored.settings_to_copy:
-        print(f"This host keeps its own petri.toml. Compare it with {restored.settings_to_copy}.")
+        print(
+            "This host keeps its own petri.toml. Bring over the settings in "
+            f"{restored.settings_to_copy} now: the next run works out labels and plate ids anew."
+        )
     if restored.lost:
         raise PetriError(
             f"The backup's copy of {listed(restored.lost)} is damaged. All else is restored. "

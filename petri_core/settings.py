@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from platformdirs import user_data_path
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     SecretStr,
@@ -34,6 +35,14 @@ from petri_core.text import fold
 
 # PETRI_REAL_PLATES is read by the tests and benchmarks.
 OTHER_VARIABLES = {"home", "real_plates"}
+
+
+def _split(value: object) -> object:
+    return re.findall(r"[^\s,\[\]\"']+", value) if isinstance(value, str) else value
+
+
+# In a variable, with commas between them or as JSON.
+ModelNames = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 
 
 class Section(BaseModel):
@@ -74,7 +83,7 @@ class DishSettings(Section):
 
 
 class CountSettings(Section):
-    models: list[str] = []
+    models: ModelNames = []
     """The counters of every night. Empty chooses by whether the `gpu` pool has a card."""
     density_steps: int | None = Field(None, ge=1)
     """Unset follows from the number of plates."""
@@ -139,7 +148,7 @@ class Settings(BaseSettings):
     merge_classes: dict[str, list[str]] = {}
     """Classes that models take as one, by its name. The labels stay, so this can be undone."""
 
-    models: Annotated[list[str], NoDecode] = []
+    models: ModelNames = []
     """The models of every night. Empty chooses by whether the `gpu` pool has a card."""
     weights_folder: Path | None = None
     """Pretrained weights for hosts that cannot reach the model hub."""
@@ -176,11 +185,6 @@ class Settings(BaseSettings):
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return env_settings, init_settings
-
-    @field_validator("models", mode="before")
-    @classmethod
-    def _names(cls, value: Any) -> Any:
-        return re.findall(r"[^\s,\[\]\"']+", value) if isinstance(value, str) else value
 
     @field_validator("merge_classes")
     @classmethod
@@ -269,7 +273,10 @@ def load_settings() -> Settings:
     except ValidationError as error:
         raise PetriError(f"{' '.join(_complaints(error))} See {path} and PETRI_*.") from None
     except SettingsError as error:
-        raise PetriError(f"A PETRI_* variable is not valid JSON: {error}.") from None
+        key = str(error).partition('"')[2].partition('"')[0]  # only its message names the field
+        raise PetriError(
+            f"The variable PETRI_{key.upper()} must be JSON, as every list or table in a variable."
+        ) from None
 
 
 def _complaints(error: ValidationError) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Three nights on drawn plates, through a real server and real workers."""
 
 import os
+import shlex
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -48,6 +49,10 @@ def play(say: Callable[[str], None], keep: Path | None) -> None:
             header = list(result.keys())
             rows = [[key, label, figure(p), str(bool(r)), v] for key, label, p, r, v in result]
         say(aligned(header, rows))
+    if keep:
+        say(f"\nTo open the last report: PETRI_HOME={shlex.quote(str(home()))} petri report")
+    else:
+        say("\nThe demo's files are deleted. To keep them and its reports: petri demo --keep DIR")
 
 
 def _move_to(folder: Path) -> None:

@@ -34,9 +34,8 @@ def _schedules(address: str) -> str:
     with connected(address) as client:
         for name in ("retrain", "score"):
             deployment = client.read_deployment_by_name(f"{name}/{name}")
-            if deployment.paused or {schedule.active for schedule in deployment.schedules} != {
-                True
-            }:
+            switches = [schedule.active for schedule in deployment.schedules]
+            if deployment.paused or not (switches and all(switches)):
                 raise PetriError(f"The schedule of `{name}` is off. Switch it on at {address}.")
     return "retrain and score are on"
 

@@ -33,7 +33,7 @@ _RUN = "prefect.flow-run"
 
 
 def tell(subject: str, text: str, *, once: bool = True) -> None:
-    """With `once`, the same text is not sent again on the same day."""
+    """With `once`, the same text is not sent again within `QUIET_TIME`."""
     if (context := FlowRunContext.get()) is None or context.flow_run is None:
         return
     if once:

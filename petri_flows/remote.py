@@ -38,8 +38,9 @@ def connected(address: str) -> Iterator[SyncPrefectClient]:
             f"The server at {address} lacks petri's flows. Run `petri deploy`."
         ) from None
     except (httpx.HTTPError, RuntimeError) as error:
+        cause = str(error).partition("\n")[0] or type(error).__name__  # a timeout may say nothing
         raise UnavailableError(
-            f"The Prefect server at {address} cannot be used ({str(error).splitlines()[0]}). "
+            f"The Prefect server at {address} cannot be used ({cause}). "
             "Check that it is running, and its login in PREFECT_API_AUTH_STRING."
         ) from None
 

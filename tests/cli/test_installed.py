@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,8 @@ def test_installed_from_a_wheel_the_demo_plays_three_nights_in_a_home_of_its_own
     assert len(answers) == 10
     assert all(f"truly-{label}/" in key for key, label, *_ in answers)
     assert not home.exists()
+    assert "petri demo --keep" in rows
+    assert subprocess.check_output([petri, "--version"], text=True) == f"petri {version('petri')}\n"
 
     (tmp_path / "plate.jpg").write_bytes(photo(1))
     counted = subprocess.check_output([petri, "count", "plate.jpg", "--json"], cwd=tmp_path)

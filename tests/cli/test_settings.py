@@ -13,9 +13,16 @@ def load(home, text):
 def test_a_variable_beats_the_file_and_leaves_its_other_keys(home, monkeypatch):
     monkeypatch.setenv("PETRI_GATE__MAX_P", "1")
     monkeypatch.setenv("PETRI_MODELS", "swin-tiny, ensemble")
+    monkeypatch.setenv("PETRI_COUNT__MODELS", "density")
     settings = load(home, "\ufeffseed = 3\r\n[gate]\r\nmax_p = 0.1\r\nclass_plates = 5\r\n")
     assert (settings.seed, settings.gate.max_p, settings.gate.class_plates) == (3, 1, 5)
-    assert settings.models == ["swin-tiny", "ensemble"]
+    assert (settings.models, settings.count.models) == (["swin-tiny", "ensemble"], ["density"])
+
+
+def test_a_variable_that_should_be_json_is_named(home, monkeypatch):
+    monkeypatch.setenv("PETRI_RETRY_SECONDS", "5,10")
+    with pytest.raises(PetriError, match="PETRI_RETRY_SECONDS must be JSON"):
+        load_settings()
 
 
 @pytest.mark.parametrize(

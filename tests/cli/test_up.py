@@ -4,10 +4,13 @@ import re
 import signal
 import socket
 import subprocess
+from contextlib import nullcontext
 
+import httpx
 import psutil
 import pytest
 
+from petri_core.errors import UnavailableError
 from tests.support.bench import PETRI, petri
 from tests.support.cluster import Api
 from tests.support.proteus import proteus_folders, share_right
@@ -99,3 +102,11 @@ def test_up_schedules_the_night_stays_on_loopback_restarts_a_worker_and_stops_al
 def test_a_port_in_use_is_explained(home):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in petri("up", "--port", taken.getsockname()[1], fails=True)
+
+
+def test_a_server_fault_with_no_words_is_named_by_its_kind(monkeypatch):
+    from petri_flows import remote
+
+    monkeypatch.setattr(remote, "get_client", lambda **_: nullcontext())
+    with pytest.raises(UnavailableError, match="ReadTimeout"), remote.connected("http://server"):
+        raise httpx.ReadTimeout("")

@@ -1,6 +1,7 @@
 """The secrets, and what the admin is told when a start cannot work."""
 
 import os
+import re
 import socket
 import stat
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 from infra import env_file
 from infra.env_file import PASSWORDS
 from petri_core.errors import PetriError
+from petri_core.settings import Settings, load_settings
 from tests.deployment.lab_host import edit_env, run_module
 from tests.support.bench import petri
 from tests.support.servers import free_port
@@ -44,6 +46,14 @@ def test_a_second_start_changes_neither_file(host):
     assert (host / "config" / "petri.toml").read_text() == "seed = 3"
 
 
+def test_the_examples_in_the_first_settings_are_real_ones_with_their_defaults(home):
+    examples = re.findall(r"(?m)^# (\w+ = .*)", env_file.SETTINGS)
+    home.mkdir()
+    (home / "petri.toml").write_text("\n".join(examples))
+    assert examples
+    assert load_settings().model_dump() == Settings().model_dump()
+
+
 def test_the_lab_starts_in_the_hosts_time_zone(host, monkeypatch):
     monkeypatch.setenv("TZ", "America/Argentina/Salta")
     assert env_file.prepare(host)["PETRI_TIMEZONE"] == "America/Argentina/Salta"
@@ -67,7 +77,7 @@ def test_secrets_that_others_can_read_stop_the_start(host):
         ("DB_ADDRESS", "everyone"),
         ("UI_URL", "petri.example.org"),
         ("BACKUP_FOLDER", "/no/such/disk"),
-        ("PETRI_REVIEW_BELOW", "0.9"),
+        ("PETRI_UNREVIEWED_ACCURACY", "0.9"),
     ],
 )
 def test_a_wrong_value_is_named_and_never_shown(host, name, value):
