@@ -51,7 +51,7 @@ def study(
     seeds: Annotated[int, typer.Option(min=1, help="How many splits.")] = 5,
     as_json: AsJson = False,
 ) -> None:
-    """Run the counting paper's studies of MicrobiaNet on a set of segments."""
+    """Run the counting paper's studies of MicrobiaNet on segments."""
     if drawn and paths:
         raise PetriError("Give PATH or --drawn, not both.")
     from petri_core.candidates.study_sets import labs_segments, local_segments

@@ -50,7 +50,7 @@ def explain(
     ] = Path(),
     as_json: AsJson = False,
 ) -> None:
-    """Show a photo's likeliest classes, a heat map, and the most similar labelled plates."""
+    """Show why a model answers as it does, with similar plates."""
     if not (photo or kernels):
         raise PetriError("Give a PHOTO, or --kernels.")
     if kernels and (photo or maps or of_class or stage):

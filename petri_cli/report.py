@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 import webbrowser
 from pathlib import Path
 from typing import Annotated
@@ -31,7 +32,9 @@ def report(
         option = f" --task {task}" * (task != "classify")
         turn_on = "" if lab.settings.report else " with the setting `report` on"
         raise PetriError(f"There is no report yet. Run `petri retrain{option}`{turn_on}.")
-    path = (out or home() / f"report-{task}.html").absolute()
+    # In a container the home is read-only.
+    folder = home() if out or os.access(home(), os.W_OK) else Path(tempfile.mkdtemp())
+    path = (out or folder / f"report-{task}.html").absolute()
     if path.is_dir():
         path /= key.rpartition("/")[2]
     path.parent.mkdir(parents=True, exist_ok=True)

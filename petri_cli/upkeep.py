@@ -52,10 +52,7 @@ def restore(
     records = "" if files_only else "the records and "
     print(f"Restored {records}{counted(restored.files, 'file')} from the backup {restored.name}.")
     if restored.settings_to_copy:
-        print(
-            "This host keeps its own petri.toml. Bring over the settings in "
-            f"{restored.settings_to_copy} now: the next run works out labels and plate ids anew."
-        )
+        print(f"This host keeps its own petri.toml. The backup's is {restored.settings_to_copy}.")
     if restored.lost:
         raise PetriError(
             f"The backup's copy of {listed(restored.lost)} is damaged. All else is restored. "

@@ -50,7 +50,7 @@ RUN_VARIABLES = {
 def deploy(settings: Settings, *, scheduled: bool = True) -> None:
     for task in TASKS:
         choose(settings, task, [], card=False)  # a wrong name fails now, not at 02:00
-    schedules = _schedules(settings) if scheduled else {}
+    schedules = schedules_of(settings) if scheduled else {}
     with get_client(sync_client=True) as client:
         for name, description in POOLS.items():
             template = ProcessWorker.get_default_base_job_template()
@@ -88,7 +88,7 @@ def _for_staff(form: dict[str, Any], settings: Settings) -> dict[str, Any]:
     return form
 
 
-def _schedules(settings: Settings) -> dict[str, list[Schedule]]:
+def schedules_of(settings: Settings) -> dict[str, list[Schedule]]:
     """With a slug, a schedule that staff paused stays paused when it is registered again."""
     crons = {"retrain": settings.retrain_cron, "tidy": settings.tidy_cron}
     crons |= {"backup": settings.backup_cron} if settings.backup_folder else {}

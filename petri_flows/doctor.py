@@ -10,14 +10,22 @@ from petri_flows.server import point_at, running_server
 
 def examine_server(settings: Settings) -> list[Finding]:
     address = running_server(settings)
+    point_at(address, own=not settings.server_url)
+    if not (cron := attempt("schedules", partial(_cron_lines, settings))).sound:
+        return [cron]
     if address is None:
         return [Finding("server", False, "None is running, so nights do not run. Run `petri up`.")]
-    point_at(address, own=not settings.server_url)
     findings = [attempt("server", partial(_flows, address))]
     if findings[0].sound:
         findings.append(attempt("schedules", partial(_schedules, address)))
         findings += [attempt(f"{p} worker", partial(_worker, address, p)) for p in ("cpu", "gpu")]
     return findings
+
+
+def _cron_lines(settings: Settings) -> str:
+    from petri_flows.deployments import schedules_of
+
+    return ", ".join(schedules_of(settings))
 
 
 def _flows(address: str) -> str:

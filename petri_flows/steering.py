@@ -10,7 +10,7 @@ from petri_core.intake import corrections
 from petri_core.lab import open_lab
 from petri_core.promotion import registry
 from petri_core.reports.account import Account
-from petri_core.reports.review import review_items, review_sheet
+from petri_core.reports.review import NONE_WAITING, review_items, review_sheet
 from petri_core.storage.tables import now
 from petri_core.tasks import Task
 from petri_core.text import counted
@@ -133,7 +133,8 @@ def export_review(plates: Annotated[int, Field(ge=0, le=2000)] = 100) -> Account
         plates: How many doubtful plates to include. A few random ones are added.
     """
     lab = step(open_lab)()
-    items = step(review_items)(lab, plates)
+    if not (items := step(review_items)(lab, plates)):
+        return Account(NONE_WAITING)
     key = f"reports/review/{now().astimezone(lab.settings.zone()):%Y-%m-%d-%H%M%S}.xlsx"
     lab.bucket.write(key, step(review_sheet)(lab, items))
     return Account(

@@ -1,16 +1,21 @@
 """Two one-core workers beside one, sharing only MinIO and PostgreSQL."""
 
 import os
+import time
 from argparse import Namespace
 from collections.abc import Callable
+from datetime import datetime
 
+import psutil
 from sqlalchemy import func, select
 
-from benchmarks.speed.clock import faster, petri, timed
+from benchmarks.speed.clock import faster, note, petri
 from benchmarks.speed.labs import cluster, drawn, lab_of, upload
 from petri_core.intake.catalogue import take_in
 from petri_core.lab import Lab
+from petri_core.progress import cores
 from petri_core.storage.tables import Prediction, Prepared
+from tests.support.cluster import FINAL
 from tests.support.servers import wait_for
 
 BACKLOG = 4695
@@ -30,25 +35,39 @@ def to_prepare(lab: Lab) -> tuple[str, type[Prepared]]:
     return "retrain", Prepared
 
 
-def backlog_seconds(fill: Callable[[Lab], tuple[str, type]], workers: int) -> float:
+def backlog_seconds(fill: Callable[[Lab], tuple[str, type]], workers: int) -> tuple[float, float]:
+    """From the click to the run's end, and the processor time of the services meanwhile."""
     with lab_of("served", "join_same_dishes = false") as lab, cluster() as prefect:
         flow, table = fill(lab)
         take_in(lab)
         prefect.start("server")
         prefect.deploy()
+        services = psutil.Process().children()
         for core in sorted(os.sched_getaffinity(0))[:workers]:
             prefect.start_on(core)
         wait_for(
             lambda: len(prefect.api.call("/work_pools/cpu/workers/filter", {})) == workers,
             "workers",
         )
-        seconds = timed(lambda: prefect.api.finish(prefect.api.start(flow), 3600))
+        before, run_id = _processor_seconds(services), prefect.api.start(flow)
+        while prefect.api.state(run_id)["type"] not in FINAL:
+            time.sleep(2)  # asking more often would take the workers' time
+        served = _processor_seconds(services) - before
+        run = prefect.api.call(f"/flow_runs/{run_id}")
         with lab.db.reading() as session:
             assert session.scalar(select(func.count()).select_from(table)) == BACKLOG
-        return seconds
+        clicked, ended = (datetime.fromisoformat(run[name]) for name in ("created", "end_time"))
+        return (ended - clicked).total_seconds(), served
+
+
+def _processor_seconds(processes: list[psutil.Process]) -> float:
+    """Their own, and that of their children that have ended."""
+    return sum(sum(process.cpu_times()[:4]) for process in processes)
 
 
 def measure(options: Namespace) -> None:
     for work, fill in {"preparing": to_prepare, "preparing and scoring": to_score}.items():
-        one, two = backlog_seconds(fill, 1), backlog_seconds(fill, 2)
+        (one, _), (two, served) = backlog_seconds(fill, 1), backlog_seconds(fill, 2)
         faster(f"{work} {BACKLOG:,} photos", two, one, 1.8)
+        if cores() == 2:  # beside one worker the services had a core to themselves
+            note("  MinIO, PostgreSQL and Prefect took", f"{served / two / 2:.0%} of the two cores")

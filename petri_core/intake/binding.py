@@ -150,7 +150,7 @@ def _drawn_photo(
 ) -> list[Upload]:
     # Renaming a pair of files leaves the old name inside the drawing, so its own name goes first.
     stem, named = PurePosixPath(original(key)).stem, drawing["image_path"]
-    names = list(filter(None, [stem, PureWindowsPath(named).name]))
+    names = list(filter(None, [PurePosixPath(key).stem, stem, PureWindowsPath(named).name]))
     if key.startswith("outlines/"):
         return next(filter(None, (index.find(key, name, companions) for name in names)), [])
     # Every set has a 1.jpg, so marks that come before their photo must not look any further.

@@ -19,6 +19,8 @@ from petri_core.storage.database import chunks, note, noted
 from petri_core.storage.tables import IN_BUCKET, Photo, Tally, Upload
 
 PROBLEMS_SHOWN = 50
+# The settings that labels and plates are worked out by.
+RULES = ("class_folder", "join_same_dishes", "plate_id_pattern", "plate_id_days")
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,7 @@ def take_in(lab: Lab) -> Intake:
     with lab.db.lock("intake"):
         read, removed = scan(lab)
         settings = lab.settings
-        rules = fingerprint(
-            settings.class_folder,
-            settings.join_same_dishes,
-            settings.plate_id_pattern,
-            settings.plate_id_days,
-        )
+        rules = fingerprint(*(getattr(settings, name) for name in RULES))
         with lab.db.writing() as session:
             if noted(session, "merge_classes").get("merges", {}) != settings.merge_classes:
                 note(session, "merge_classes", merges=settings.merge_classes)

@@ -41,22 +41,30 @@ def fit_reference(
         "scale": spread + 1e-3 * spread.mean() + 1e-12,
         "projection": random.choice(np.array([-1, 1], np.int8), (sample.shape[1], DIMENSIONS)),
     }
-    reference["points"] = _project(reference, features[kept]).astype(np.float16)
+    points = _project(reference, sample[:, None])
+    reference["points"] = points.astype(np.float16)
     _, plate = np.unique(np.asarray(plates), return_inverse=True)
-    asked = order[:MOST_POINTS]
-    distances = _distances(reference, features[asked])
+    # The limit comes from a fair sample, which the points are only if they are all the photos.
+    asked = kept if len(kept) == len(order) else order[:MOST_POINTS]
+    distances = _distances(
+        reference, points if asked is kept else _project(reference, features[asked])
+    )
     distances[plate[asked, None] == plate[kept]] = np.inf  # a plate is no neighbour of itself
     own = distances.min(axis=1)
     usual = np.quantile(own[np.isfinite(own)], USUAL) if np.isfinite(own).any() else 0
     if unseen is not None and len(unseen) >= FEWEST_UNSEEN:
-        usual = max(usual, np.quantile(_distances(reference, unseen).min(axis=1), USUAL))
+        usual = max(usual, np.quantile(_nearest(reference, unseen), USUAL))
     return reference | {"limit": np.array([max(MARGIN * usual, 1e-6)], np.float32)}
 
 
 def novelty(reference: Tensors, features: Features) -> NDArray[np.float64]:
+    return _nearest(reference, features) / float(reference["limit"][0])
+
+
+def _nearest(reference: Tensors, features: Features) -> NDArray[np.float64]:
     batches = np.split(features, range(BATCH, len(features), BATCH))
-    nearest = [_distances(reference, batch).min(axis=1) for batch in batches]
-    return np.concatenate(nearest, dtype=np.float64) / float(reference["limit"][0])
+    nearest = [_distances(reference, _project(reference, batch)).min(axis=1) for batch in batches]
+    return np.concatenate(nearest, dtype=np.float64)
 
 
 def _project(reference: Tensors, features: Features) -> NDArray[np.float32]:
@@ -67,8 +75,8 @@ def _project(reference: Tensors, features: Features) -> NDArray[np.float32]:
     return np.asarray(x @ projection / math.sqrt(projection.size), np.float32)
 
 
-def _distances(reference: Tensors, features: Features) -> NDArray[np.float32]:
-    x, points = _project(reference, features), reference["points"].astype(np.float32)
+def _distances(reference: Tensors, x: NDArray[np.float32]) -> NDArray[np.float32]:
+    points = reference["points"].astype(np.float32)
     squares = np.square(x).sum(axis=1)[:, None] - 2 * x @ points.T + np.square(points).sum(axis=1)
     distances: NDArray[np.float32] = np.sqrt(np.maximum(squares, 0))
     return distances

@@ -10,7 +10,7 @@ import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from timm.layers import set_fused_attn
+from timm.layers.config import set_fused_attn
 from torch import Tensor, nn
 
 from petri_core.errors import PetriError

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 VIEWS = 8
 # A card needs large batches to be busy; a processor is fastest while a batch fits its cache.
-_BATCH = {"cuda": 128, "cpu": 8}
+_CARD_BATCH, _PIXELS_A_THREAD = 128, 2 * 224**2
 
 
 def to_input(images: Tensor, size: int) -> Tensor:
@@ -45,7 +45,8 @@ def encode(
     if len(images) == 0:
         # Only a pass through the encoder tells how wide its features are.
         return encode(encoder, np.zeros((1, size, size, 3), np.uint8), size, views, device)[:0]
-    batch = _BATCH.get(device.type, _BATCH["cpu"])
+    fitting = max(2, torch.get_num_threads()) * _PIXELS_A_THREAD // size**2
+    batch = _CARD_BATCH if device.type == "cuda" else min(max(fitting, 2), _CARD_BATCH)
     while True:
         try:
             return _encode(encoder.to(device).eval(), images, size, views, device, batch)

@@ -46,7 +46,8 @@ def export_table(lab: Lab, what: Literal["predictions", "labels", "counts"], out
 
 def export_review(lab: Lab, out: Path, limit: int) -> str:
     suffix = _suffix(out, ".xlsx", ".json")
-    items = review.review_items(lab, limit)
+    if not (items := review.review_items(lab, limit)):
+        raise PetriError(review.NONE_WAITING)
     plates = counted(len(items), "plate")
     if suffix == ".xlsx":
         out = write_beside(out, review.review_sheet(lab, items))

@@ -9,7 +9,6 @@ from openpyxl import Workbook
 from openpyxl.worksheet.datavalidation import DataValidation
 from sqlalchemy import select
 
-from petri_core.errors import PetriError
 from petri_core.intake.catalogue import take_in
 from petri_core.intake.decode import decode
 from petri_core.intake.originals import original_of
@@ -33,14 +32,13 @@ COLUMNS = {
     "sha256": 12,
 }
 TASK_SIDE = 900
+NONE_WAITING = "No scored plate is waiting for review. Add photos under unlabelled/."
 
 
 def review_items(lab: Lab, limit: int) -> list[Item]:
     take_in(lab)
     champion_model(lab, "classify")
-    if items := pick_for_review(lab, limit):
-        return items
-    raise PetriError("No scored plate is waiting for review. Add photos under unlabelled/.")
+    return pick_for_review(lab, limit)
 
 
 def review_sheet(lab: Lab, items: Sequence[Item]) -> bytes:

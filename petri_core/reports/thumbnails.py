@@ -14,9 +14,8 @@ from petri_core.review.joining import dishes
 
 def thumbnails(lab: Lab, groups: Sequence[Sequence[str]], side: int) -> list[bytes]:
     """A JPEG for each group of photos, with its dishes side by side."""
-    cache = dishes(lab)
-    strips = (np.hstack(list(cache.images(group))) for group in groups)
-    return [to_jpeg(strip, side) for strip in strips]
+    images = iter(dishes(lab).images([sha256 for group in groups for sha256 in group]))
+    return [to_jpeg(np.hstack([next(images) for _ in group]), side) for group in groups]
 
 
 def to_jpeg(rgb: NDArray[np.uint8], height: int | None = None) -> bytes:

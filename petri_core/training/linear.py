@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.linalg import eigh
 from scipy.optimize import minimize
 from scipy.special import log_softmax
+from threadpoolctl import threadpool_limits
 
 from petri_core.promotion.metrics import Floats, plate_weights
 from petri_core.training.calibration import soft_targets
@@ -54,11 +55,11 @@ def fit_linear(
     telling = balanced * (class_plates[labels] > 1.5)
     mixer = _Mixer(soft_targets(labels, classes, weights.sum()), telling, weights.sum())
     shared = _shared_plates(plates)
-    fits = []
-    for columns in np.split(features, np.cumsum(groups)[:-1], axis=1):
-        path = _ridge_path(columns, targets, balanced, shared)
-        fits.append(min(path, key=lambda ridge: mixer.fit(ridge.left_out[None])[1]))
-    shares, _ = mixer.fit(np.stack([fit.left_out for fit in fits]))
+    columns = np.split(features, np.cumsum(groups)[:-1], axis=1)
+    paths = [_ridge_path(group, targets, balanced, shared) for group in columns]
+    with threadpool_limits(1):  # NumPy's threads and SciPy's would only wait for each other
+        fits = [min(path, key=lambda ridge: mixer.fit(ridge.left_out[None])[1]) for path in paths]
+        shares, _ = mixer.fit(np.stack([fit.left_out for fit in fits]))
     return LinearHead(
         np.concatenate([s * fit.weight for s, fit in zip(shares, fits, strict=True)], dtype="f4"),
         (shares @ np.stack([fit.bias for fit in fits])).astype(np.float32),

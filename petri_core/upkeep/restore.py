@@ -1,6 +1,7 @@
 """Brings a backup into an empty lab, of either set-up, or puts back a bucket's lost files."""
 
 import logging
+import tomllib
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,6 +13,7 @@ from sqlalchemy.orm import Session
 
 from petri_core.errors import PetriError
 from petri_core.fingerprint import sha256
+from petri_core.intake.catalogue import RULES
 from petri_core.intake.keys import AREAS
 from petri_core.intake.scan import BATCH
 from petri_core.lab import Lab
@@ -21,6 +23,7 @@ from petri_core.storage.bucket import BROKEN_LINK, MissingObjectError
 from petri_core.storage.database import HEAD, chunks, note, noted
 from petri_core.storage.marker import MARKER, read_marker
 from petri_core.storage.tables import Upload
+from petri_core.text import listed
 from petri_core.upkeep.archive import INDEX, Archive, DamagedBackupError, Index
 
 log = logging.getLogger(__name__)
@@ -44,6 +47,8 @@ def restore(lab: Lab, path: Path) -> Restored:
     index = archive.index(name)
     if index.revision > HEAD:
         raise PetriError(f"The backup {name} is from a newer petri. Upgrade petri first.")
+    saved = archive.root / "backups" / name / "petri.toml"
+    _check_rules(lab, saved)
     with lab.db.lock("tidy"), lab.db.lock("intake"):
         with lab.db.writing() as session:
             if session.scalar(select(Upload.id).limit(1)):
@@ -64,9 +69,7 @@ def restore(lab: Lab, path: Path) -> Restored:
                 lab.db.rebuild(session, index.revision)
             _load_tables(session, archive, name, index)
             lab.db.upgrade(session)
-    return Restored(
-        name, files, lost, _adopt_settings(archive.root / "backups" / name / "petri.toml")
-    )
+    return Restored(name, files, lost, _adopt_settings(saved))
 
 
 def restore_files(lab: Lab, path: Path) -> Restored:
@@ -151,6 +154,21 @@ def _continue_ids(session: Session, table: Table) -> None:
     if session.get_bind().dialect.name == "postgresql" and "id" in table.columns:
         counter = func.pg_get_serial_sequence(table.name, "id")
         session.execute(select(func.setval(counter, func.max(table.c.id))))
+
+
+def _check_rules(lab: Lab, saved: Path) -> None:
+    """A petri.toml that is silent on them would have the next run drop plate ids and labels."""
+    if not (saved.exists() and (home() / "petri.toml").exists()):
+        return
+    theirs, ours = tomllib.loads(saved.read_text()), lab.settings
+    unset = {*RULES, "merge_classes"} - ours.model_fields_set
+    if lost := sorted(
+        name for name in unset & theirs.keys() if theirs[name] != getattr(ours, name)
+    ):
+        raise PetriError(
+            f"The backup was made with {listed(lost)}, which this host does not set. Nothing was "
+            f"changed. Copy the settings in {saved} into this host's petri.toml, and restore again."
+        )
 
 
 def _adopt_settings(saved: Path) -> Path | None:

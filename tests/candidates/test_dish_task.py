@@ -66,7 +66,8 @@ def test_a_segmenter_takes_over_only_by_a_better_overlap_and_old_classifiers_kee
 
 
 def test_an_exported_outline_is_held_out_only_if_a_person_changed_or_confirmed_it(bench, tmp_path):
-    bench.upload("unlabelled", cream=12)
+    for day in range(12):  # a camera gives them all one name
+        bench.put(f"unlabelled/{day}/IMG_0001.jpg", photo(1000 + day))
     petri("export", "outlines", "--out", tmp_path / "out")
     files = sorted((tmp_path / "out").glob("*.json"))
     assert len(files) == 12

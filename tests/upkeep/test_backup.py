@@ -83,6 +83,19 @@ def test_later_backups_copy_only_what_is_new_and_old_ones_go(embedded, tmp_path)
     assert "hunter2" not in settings
 
 
+def test_a_restore_waits_for_the_settings_that_gave_the_plate_ids(embedded, empty_lab, tmp_path):
+    embedded.configure(pattern := "plate_id_pattern = '[0-9]+'")
+    (key,) = embedded.upload("labelled", red=1)
+    plate_id = embedded.status()[key].plate_id
+    back_up(embedded.lab, tmp_path / "b")
+    new = empty_lab("embedded")
+    with pytest.raises(PetriError, match="made with plate_id_pattern, which this host"):
+        restore(new.lab, tmp_path / "b")
+    new.configure(pattern)
+    restore(new.lab, tmp_path / "b")
+    assert new.status()[key].plate_id == plate_id == "1000"
+
+
 def test_a_restore_overwrites_nothing_and_gets_past_a_damaged_file(embedded, empty_lab, tmp_path):
     keys = embedded.upload("labelled", red=2)
     embedded.take_in()

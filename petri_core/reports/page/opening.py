@@ -81,7 +81,7 @@ def _why(night: Night, decision: Decision) -> str:
         if lucky:
             return f"On {plates} that it never saw, it is not yet shown to beat guessing."
         if night.promoted:
-            return f"It does clearly better than guessing on {plates} that it never saw."
+            return f"It does better than guessing on {plates} that it never saw."
         return decision.reason
     lead = _lead(night, *night.duel)
     if night.promoted and (new := numbers.get("new_classes")):
