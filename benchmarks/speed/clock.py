@@ -47,7 +47,7 @@ def faster(work: str, ours: float, beside: float, target: float, unit: str = "s"
         ours,
         beside,
         unit,
-        f"{beside / ours:.1f}× less, of {target:g}×",
+        f"{beside / ours:.3g}× less, of {target:g}×",
         ours * target <= beside,
     )
 
