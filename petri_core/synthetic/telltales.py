@@ -30,10 +30,10 @@ class PatchedPlate:
     """x, y and radius, in pixels."""
 
 
-def draw_patched(seed: int, kind: int) -> PatchedPlate:
+def draw_patched(seed: int, kind: int, width: int = _WIDTH, height: int = _HEIGHT) -> PatchedPlate:
     """The pattern and colour of one patch are the class. Three plain decoys lie around it."""
     rng = np.random.default_rng([seed, kind])
-    plate = _background(rng, _WIDTH, _HEIGHT)
+    plate = _background(rng, width, height)
     centre, radii = _extent(plate)
     spots = ring(4) @ rotation(rng.uniform(0, 2 * np.pi)) * rng.uniform(0.3, 0.6, (4, 1))
     patch, *decoys = centre + spots * radii
