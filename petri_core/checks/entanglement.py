@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 
+from petri_core.models.familiarity import spread_of
 from petri_core.promotion.metrics import macro_f1, plate_weights
 
 # A pair is mixed up when this share of one class, and more than one plate, is called the other.
@@ -138,8 +139,7 @@ def _balanced_error(
             for side in sides
         ]
         x = features[np.array(drawn)].astype(np.float32)  # (2, each, width)
-        spread = x.std(axis=(0, 1))
-        x /= (spread + 1e-3 * spread.mean() + 1e-12) * np.sqrt(x.shape[2])
+        x /= spread_of(np.concatenate(x)) * np.sqrt(x.shape[2])
         for fit, test in KFold(FOLDS).split(range(each)):
             ridge = Ridge(PENALTY).fit(np.concatenate(x[:, fit]), np.repeat([-1, 1], len(fit)))
             wrong += np.sum(ridge.predict(x[0, test]) >= 0) + np.sum(ridge.predict(x[1, test]) < 0)

@@ -1,6 +1,7 @@
 """Copies local files into the bucket, never over something that is already there."""
 
 import logging
+import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from petri_core.intake.claims import candidate_folders
 from petri_core.intake.keys import comparable, is_litter, kind_of, original, twin
 from petri_core.intake.limits import check_file
 from petri_core.lab import Lab
-from petri_core.progress import Progress
+from petri_core.progress import Progress, in_threads
 from petri_core.storage.bucket import files_below
 from petri_core.storage.tables import Companion
 from petri_core.text import tidy
@@ -101,6 +102,7 @@ class _Copier:
         self.lab = lab
         self.added = Added()
         self.progress = Progress(log, "Copied", total, "file")
+        self.tally = threading.Lock()
         self.area = area
         self.namesakes: dict[str, list[str]] = defaultdict(list)
 
@@ -110,7 +112,7 @@ class _Copier:
             self.namesakes[_name(entry.key)].append(entry.key)
 
     def add_together(self, files: Sequence[tuple[str, Path]]) -> None:
-        photos = [self._add(key, path, []) for key, path in files if kind_of(key) == "photo"]
+        photos = self._add_photos([file for file in files if kind_of(file[0]) == "photo"])
         twins = sorted(key for key in photos if key and len(self.namesakes[_name(key)]) > 1)
         stems = {_stem(key) for key in photos if key}
         by_stem = defaultdict(list)
@@ -125,9 +127,20 @@ class _Copier:
                 )
                 self._add(key, path, own)
 
+    def _add_photos(self, files: Files) -> list[str | None]:
+        """Side by side, except that namesakes keep their order: the first gets the name."""
+        by_name = defaultdict(list)
+        for key, path in files:
+            by_name[_name(key)].append((key, path))
+        keys = in_threads(lambda same: [self._add(*file, []) for file in same], by_name.values())
+        self.added.renamed.sort()
+        self.added.refused.sort()
+        return [key for same in keys for key in same]
+
     def _add(self, key: str, path: Path, twins: Sequence[str]) -> str | None:
         """`twins` are photos that a sheet means although others have their names."""
-        self.progress.advance(1)
+        with self.tally:
+            self.progress.advance(1)
         try:
             key.encode()
             check_file(key, path.stat().st_size)
@@ -145,7 +158,8 @@ class _Copier:
             )
             for other in [*same, *({marked} & set(namesakes))]:
                 if self.lab.bucket.read(other) == data:
-                    self.added.already_there += 1
+                    with self.tally:
+                        self.added.already_there += 1
                     versions = kind_of(key) == "sheet" or (kind_of(key) == "marks" and not twins)
                     if versions and len(namesakes) > 1:
                         self.added.old_sheets.append(other)
@@ -159,7 +173,8 @@ class _Copier:
                     session.merge(Companion(sheet=key, photo=photo))
         self.lab.bucket.write(key, data)
         namesakes.append(key)
-        self.added.copied += 1
+        with self.tally:
+            self.added.copied += 1
         return key
 
 

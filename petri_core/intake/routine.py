@@ -12,12 +12,14 @@ from sqlalchemy.orm import Session
 
 from petri_core.intake.binding import ONE_UPLOAD
 from petri_core.intake.keys import comparable, kind_of, original
-from petri_core.storage.database import chunks
+from petri_core.storage.database import chunks, noted
 from petri_core.storage.tables import SheetRow, Upload, now
 
 
 def are_routine(session: Session, hashes: Mapping[str, str | None]) -> bool:
     """Whether these keys hold unlabelled photos that no sheet row may be waiting for."""
+    if not noted(session, "catalogue"):  # everything is to be worked out anyway
+        return False
     if not all(key.startswith("unlabelled/") and kind_of(key) == "photo" for key in hashes):
         return False
     unsettled = SheetRow.upload_id.is_(None) | (SheetRow.stated_at > now() - ONE_UPLOAD)

@@ -35,10 +35,9 @@ def fit_reference(
         turn[labels[order] == label] = np.arange(np.count_nonzero(labels == label))
     kept = order[np.argsort(turn, kind="stable")[:MOST_POINTS]]
     sample = features[kept, 0].astype(np.float32)
-    spread = sample.std(axis=0)
     reference = {
         "mean": sample.mean(axis=0),
-        "scale": spread + 1e-3 * spread.mean() + 1e-12,
+        "scale": spread_of(sample),
         "projection": random.choice(np.array([-1, 1], np.int8), (sample.shape[1], DIMENSIONS)),
     }
     points = _project(reference, sample[:, None])
@@ -55,6 +54,12 @@ def fit_reference(
     if unseen is not None and len(unseen) >= FEWEST_UNSEEN:
         usual = max(usual, np.quantile(_nearest(reference, unseen), USUAL))
     return reference | {"limit": np.array([max(MARGIN * usual, 1e-6)], np.float32)}
+
+
+def spread_of(rows: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Each feature's deviation, with a floor, so that dividing by it blows up no still one."""
+    spread = rows.std(axis=0)
+    return np.asarray(spread + 1e-3 * spread.mean() + 1e-12)
 
 
 def novelty(reference: Tensors, features: Features) -> NDArray[np.float64]:

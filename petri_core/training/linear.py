@@ -15,6 +15,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from threadpoolctl import threadpool_limits
 
+from petri_core.models.familiarity import spread_of
 from petri_core.promotion.metrics import Floats, plate_weights
 from petri_core.training.calibration import soft_targets
 
@@ -82,8 +83,7 @@ def _ridge_path(
     few = len(features) < 1.5 * features.shape[1]
     x: NDArray[np.floating] = features.astype(np.float64 if few else np.float32)
     mean, prior = weights.astype(x.dtype) @ x, weights @ targets
-    spread = x.std(axis=0)
-    scale = 1 / (spread + 1e-3 * spread.mean() + 1e-12) / np.sqrt(x.shape[1])
+    scale = 1 / spread_of(x) / np.sqrt(x.shape[1])
     root = np.sqrt(weights)[:, None]
     x -= mean
     x *= scale.astype(x.dtype)
