@@ -8,6 +8,7 @@ from datetime import datetime
 
 import psutil
 from sqlalchemy import func, select
+from sqlalchemy.orm import InstrumentedAttribute
 
 from benchmarks.speed.clock import faster, note, petri
 from benchmarks.speed.labs import cluster, drawn, lab_of, upload
@@ -20,25 +21,28 @@ from tests.support.servers import wait_for
 
 BACKLOG = 4695
 
+Work = tuple[str, InstrumentedAttribute]
+"""A flow, and the column that names the photo in each row that it writes."""
 
-def to_score(lab: Lab) -> tuple[str, type[Prediction]]:
+
+def to_score(lab: Lab) -> Work:
     upload(lab, "labelled", drawn(60, 4, 1))
     petri("retrain")
     upload(lab, "unlabelled", drawn(BACKLOG, 16, 1))
-    return "score", Prediction
+    return "score", Prediction.upload_id
 
 
-def to_prepare(lab: Lab) -> tuple[str, type[Prepared]]:
+def to_prepare(lab: Lab) -> Work:
     """With one class nothing is trained, so the night is little but preparing."""
     photos = drawn(BACKLOG, 16, 1)
     upload(lab, "labelled/plates", {key.replace("/", " "): path for key, path in photos.items()})
-    return "retrain", Prepared
+    return "retrain", Prepared.sha256
 
 
-def backlog_seconds(fill: Callable[[Lab], tuple[str, type]], workers: int) -> tuple[float, float]:
+def backlog_seconds(fill: Callable[[Lab], Work], workers: int) -> tuple[float, float]:
     """From the click to the run's end, and the processor time of the services meanwhile."""
     with lab_of("served", "join_same_dishes = false") as lab, cluster() as prefect:
-        flow, table = fill(lab)
+        flow, photo = fill(lab)
         take_in(lab)
         prefect.start("server")
         prefect.deploy()
@@ -55,7 +59,8 @@ def backlog_seconds(fill: Callable[[Lab], tuple[str, type]], workers: int) -> tu
         served = _processor_seconds(services) - before
         run = prefect.api.call(f"/flow_runs/{run_id}")
         with lab.db.reading() as session:
-            assert session.scalar(select(func.count()).select_from(table)) == BACKLOG
+            rows = select(func.count(), func.count(photo.distinct()))
+            assert tuple(session.execute(rows).one()) == (BACKLOG,) * 2
         clicked, ended = (datetime.fromisoformat(run[name]) for name in ("created", "end_time"))
         return (ended - clicked).total_seconds(), served
 
