@@ -1,23 +1,20 @@
 """Registers the work pools and the deployments. Doing it again changes only what has changed."""
 
 from contextlib import suppress
-from dataclasses import replace
-from datetime import timedelta
 from typing import Any
 
 from prefect import get_client
 from prefect.client.schemas.actions import DeploymentUpdate, WorkPoolCreate
 from prefect.exceptions import ObjectAlreadyExists
-from prefect.schedules import Cron, Interval, Schedule
 from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
 from petri_core.candidates.lineup import choose, specs
-from petri_core.errors import PetriError
 from petri_core.settings import Settings
 from petri_core.tasks import TASKS
 from petri_flows import explain, flows, helping, steering, upkeep
 from petri_flows.notices import HEARTBEAT_SECONDS, TAG, register_automations
+from petri_flows.schedules import schedules_of
 
 POOLS = {
     "cpu": "Takes in photos, prepares them, compares models and scores.",
@@ -86,20 +83,3 @@ def _for_staff(form: dict[str, Any], settings: Settings) -> dict[str, Any]:
             names = [name for task in TASKS for name in specs(settings, task)]
             field["items"] = {"type": "string", "enum": names}
     return form
-
-
-def schedules_of(settings: Settings) -> dict[str, list[Schedule]]:
-    """With a slug, a schedule that staff paused stays paused when it is registered again."""
-    crons = {"retrain": settings.retrain_cron, "tidy": settings.tidy_cron}
-    crons |= {"backup": settings.backup_cron} if settings.backup_folder else {}
-    schedules = {
-        "score": [Interval(timedelta(minutes=settings.score_minutes), slug="waiting-photos")]
-    }
-    for name, cron in crons.items():
-        try:
-            schedules[name] = [Cron(cron, timezone=settings.zone().key, slug="nightly")]
-        except ValueError:
-            raise PetriError(f'{name}_cron is not a cron line. "0 2 * * *" is 02:00.') from None
-    counter = replace(schedules["retrain"][0], slug="nightly-count", parameters={"task": "count"})
-    schedules["retrain"].append(counter)
-    return schedules

@@ -23,7 +23,7 @@ def examine_server(settings: Settings) -> list[Finding]:
 
 
 def _cron_lines(settings: Settings) -> str:
-    from petri_flows.deployments import schedules_of
+    from petri_flows.schedules import schedules_of
 
     return ", ".join(schedules_of(settings))
 

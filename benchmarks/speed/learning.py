@@ -20,6 +20,7 @@ from petri_core.progress import in_threads
 from petri_core.promotion.metrics import macro_f1
 from petri_core.promotion.registry import find_model
 from petri_core.promotion.store import load_bundle
+from petri_core.scoring.answers import likeliest
 from petri_core.scoring.classifier import Classifier
 
 # Small enough for a processor. BENCH_MODEL names a built-in one instead, for a card.
@@ -51,7 +52,7 @@ def tested(bundle: Bundle, photos: Mapping[str, Path]) -> tuple[float, float]:
         opinions[:] = classifier.opinions(lambda extractor: extractor.sparingly(images))
 
     seconds = timed(score)
-    said = [max(opinion.probabilities, key=opinion.probabilities.get) for opinion in opinions]
+    said = [likeliest(opinion.probabilities) for opinion in opinions]
     return macro_f1([name.split("/")[0] for name in photos], said, np.ones(len(said))), seconds
 
 

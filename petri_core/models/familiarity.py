@@ -44,10 +44,11 @@ def fit_reference(
     reference["points"] = points.astype(np.float16)
     _, plate = np.unique(np.asarray(plates), return_inverse=True)
     # The limit comes from a fair sample, which the points are only if they are all the photos.
-    asked = kept if len(kept) == len(order) else order[:MOST_POINTS]
-    distances = _distances(
-        reference, points if asked is kept else _project(reference, features[asked])
-    )
+    asked, projected = kept, points
+    if len(features) > MOST_POINTS:
+        asked = order[:MOST_POINTS]
+        projected = _project(reference, features[asked])
+    distances = _distances(reference, projected)
     distances[plate[asked, None] == plate[kept]] = np.inf  # a plate is no neighbour of itself
     own = distances.min(axis=1)
     usual = np.quantile(own[np.isfinite(own)], USUAL) if np.isfinite(own).any() else 0

@@ -95,7 +95,8 @@ class PreparedCache:
         # The geometric finder is many small steps, during which threads would wait for each other.
         if self._asked >= WORTH_PROCESSES and not self.recipe.finder.weights:
             work = in_a_process(work)
-        prepare, self._just_stored = partial(self._prepare_one, work), {}
+        self._just_stored.clear()
+        prepare = partial(self._prepare_one, work)
         rows = {row.sha256: row for row in in_threads(prepare, sources.items()) if row}
         with self._lab.db.writing() as session:
             session.add_all(rows[sha256] for sha256 in rows.keys() - self._flaws(hashes).keys())
@@ -113,9 +114,8 @@ class PreparedCache:
     def _load(self, sha256: str) -> NDArray[np.uint8] | None:
         """None when it is missing or damaged, so that it is prepared again."""
         with suppress(MissingObjectError):
-            if data := self._just_stored.pop(sha256, b"") or self._lab.bucket.read(
-                self._key(sha256)
-            ):
+            data = self._just_stored.pop(sha256, b"") or self._lab.bucket.read(self._key(sha256))
+            if data:
                 image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
                 return cast(NDArray[np.uint8] | None, image)
         return None

@@ -13,13 +13,13 @@ from petri_core.models.bundle import Bundle
 from petri_core.promotion.store import is_whole, load_bundle, load_whole_bundle
 from petri_core.storage.database import note, noted
 from petri_core.storage.tables import (
+    TALLIED,
     Champion,
     ColonyCount,
     Decision,
     Model,
     Photo,
     Prediction,
-    Tally,
     Upload,
     now,
 )
@@ -200,7 +200,7 @@ def _queue_rescoring(session: Session, decision: Decision, days: int) -> None:
     log: type[Prediction | ColonyCount]
     if decision.task == "count":
         log, newest, again = ColonyCount, Upload.count_id, Upload.recount
-        unconfirmed = ~select(Tally).where(Tally.sha256 == Upload.sha256).exists()
+        unconfirmed = ~TALLIED
     else:
         log, newest, again = Prediction, Upload.prediction_id, Upload.rescore
         unconfirmed = (

@@ -83,6 +83,5 @@ def _most_telling(
 ) -> list[tuple[Upload, Prediction]]:
     """Unfamiliar first, then the least sure, taking the suggested classes in turn."""
     ranked = sorted(plates, key=lambda row: (row[1].novelty <= 1, row[1].confidence))
-    return in_turns([row for row in ranked if row[1].review_reason], lambda row: row[1].label)[
-        :limit
-    ]
+    doubtful = [row for row in ranked if row[1].review_reason]
+    return in_turns(doubtful, lambda row: row[1].label)[:limit]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePosixPath
 
-from sqlalchemy import exists, func, select, update
+from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
 from petri_core.intake.originals import MissingPhotoError, original_of
@@ -15,11 +15,10 @@ from petri_core.scoring.backlog import Backlog, Recorder
 from petri_core.scoring.log import next_id
 from petri_core.scoring.reasons import made_unsure
 from petri_core.settings import Settings
-from petri_core.storage.tables import IN_BUCKET, ColonyCount, Model, Tally, Upload, now
+from petri_core.storage.tables import IN_BUCKET, TALLIED, ColonyCount, Model, Upload, now
 
 UNCOUNTED = Upload.count_id.is_(None) & IN_BUCKET
-_TALLIED = exists().where(Tally.sha256 == Upload.sha256).correlate(Upload)
-TO_RECOUNT = IN_BUCKET & ColonyCount.review_reason.is_not(None) & ~_TALLIED
+TO_RECOUNT = IN_BUCKET & ColonyCount.review_reason.is_not(None) & ~TALLIED
 """Of uploads with their newest count: it is doubtful, and no person has given theirs."""
 
 

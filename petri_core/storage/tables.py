@@ -15,6 +15,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    exists,
     false,
     text,
 )
@@ -150,6 +151,10 @@ class Tally(Table):
     """Null is too many."""
     marks: Mapped[str | None]
     """The hash of our copy of a plate's marks, or of a segment's mask."""
+
+
+TALLIED = exists().where(Tally.sha256 == Upload.sha256).correlate(Upload)
+"""Of uploads: a person has given the photo's count."""
 
 
 class SheetRow(Table):
